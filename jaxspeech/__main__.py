@@ -1,0 +1,5 @@
+import sys
+
+from jaxspeech.cli import main
+
+sys.exit(main())

@@ -1,0 +1,75 @@
+"""Mel to sound without a trained vocoder."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxspeech.audio.mel import MelSpec, filterbank
+from jaxspeech.audio.stft import hann_window, overlap_add, stft
+from jaxspeech.buckets import bucket_length, resize
+from jaxspeech.ops.masks import sequence_mask, zero_padding
+from jaxspeech.ops.precision import matmul
+from jaxspeech.randomness import frame_noise
+
+_MOMENTUM = 0.99
+_UNMIXING_ITERATIONS = 20
+_TINY = 1e-12
+
+
+@functools.partial(jax.jit, static_argnames=("spec", "iterations"))
+def griffin_lim(
+    mel: Array, spec: MelSpec, lengths: Array | None = None, iterations: int = 48
+) -> Array:
+    """Fast Griffin-Lim (Perraudin et al. 2013).
+
+    Takes `[batch, frames, bins]` and `[batch]` lengths in frames, and returns
+    `[batch, frames * hop]`, zero beyond each length.
+    """
+    batch, frames, _ = mel.shape
+    mask = sequence_mask(jnp.full(batch, frames) if lengths is None else lengths, frames)
+    window = hann_window(spec.window, spec.n_fft)
+    magnitude = zero_padding(_unmix(mel, spec), mask)
+    coverage = jnp.maximum(overlap_add(mask[..., None] * window**2, spec.hop), 1e-3)
+
+    def synthesise(phases_of: Array) -> Array:
+        scale = magnitude * lax.rsqrt(phases_of.real**2 + phases_of.imag**2 + _TINY**2)
+        framed = jnp.fft.irfft(scale * phases_of, spec.n_fft)
+        return overlap_add(framed * window, spec.hop) / coverage
+
+    def refine(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        # The transform is linear, so momentum can act on the samples, which are fewer than bins.
+        audio, previous = state
+        return synthesise(stft(audio + _MOMENTUM * (audio - previous), window, spec.hop)), audio
+
+    # Every row starts from the same phases, so that its place in the batch does not matter.
+    draws = frame_noise(jax.random.key(0)[None], (1, *magnitude.shape[1:], 2))
+    start = synthesise(lax.complex(draws[..., 0], draws[..., 1]))
+    audio, _ = lax.fori_loop(0, iterations, refine, (start, start))
+    audio = audio[:, spec.margin : spec.margin + frames * spec.hop]
+    return zero_padding(audio, jnp.repeat(mask, spec.hop, axis=1))
+
+
+def _unmix(mel: Array, spec: MelSpec) -> Array:
+    """Non-negative linear magnitudes that give this mel, by Richardson-Lucy iteration."""
+    bank = jnp.asarray(filterbank(spec))
+    # No signal within [-1, 1] comes near this ceiling; an untrained model's output would overflow.
+    target = jnp.exp(jnp.minimum(mel, 10))
+    weight = jnp.maximum(bank.sum(axis=1), _TINY)
+
+    def improve(_: int, magnitude: Array) -> Array:
+        ratio = target / jnp.maximum(matmul(magnitude, bank), _TINY)
+        return magnitude * matmul(ratio, bank.T) / weight
+
+    flat = jnp.ones((*mel.shape[:-1], len(bank)), jnp.float32)
+    return lax.fori_loop(0, _UNMIXING_ITERATIONS, improve, flat)
+
+
+def mel_to_audio(mel: np.ndarray, spec: MelSpec) -> np.ndarray:
+    """Griffin-Lim on one `[frames, bins]` mel of any length, giving `[frames * hop]`."""
+    frames = len(mel)
+    padded = resize(np.asarray(mel, np.float32), bucket_length(frames))
+    audio = griffin_lim(padded[None], spec, np.array([frames], np.int32))
+    return np.asarray(audio)[0, : frames * spec.hop]

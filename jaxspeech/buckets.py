@@ -1,0 +1,20 @@
+"""Host-side padding to a few lengths, so that new inputs rarely cause a compilation."""
+
+import numpy as np
+
+SHORTEST_BUCKET = 32
+
+
+def bucket_length(length: int) -> int:
+    """Rounds up to one of four lengths per doubling, which wastes 9% on average."""
+    step = max(SHORTEST_BUCKET, 1 << max((length - 1).bit_length() - 3, 0))
+    return max(-(-length // step), 1) * step
+
+
+def resize(array: np.ndarray, *sizes: int) -> np.ndarray:
+    """Cuts or zero-pads the leading axes to `sizes`."""
+    sizes = sizes[: array.ndim]
+    resized = np.zeros((*sizes, *array.shape[len(sizes) :]), array.dtype)
+    kept = tuple(slice(min(new, old)) for new, old in zip(sizes, array.shape, strict=False))
+    resized[kept] = array[kept]
+    return resized

@@ -1,0 +1,47 @@
+"""Opens a file of weights by its content, whatever its name."""
+
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import ml_dtypes  # noqa: F401  (teaches NumPy, and so safetensors, the name bfloat16)
+import safetensors.numpy
+
+from jaxspeech.errors import CheckpointError
+from jaxspeech.interop import torch_file
+from jaxspeech.interop.pickles import unpickle
+
+
+def read_weights_file(path: Path) -> Any:
+    """What a torch, safetensors or Paddle file holds, with NumPy arrays for its tensors."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        head = file.read(64)
+        file.seek(0)
+        if not head:
+            raise CheckpointError(f"{path} is empty. Copy or download it again.")
+        if head.startswith(b"version https://git-lfs"):
+            raise CheckpointError(f"{path} is only a Git LFS pointer. Run `git lfs pull` first.")
+        # A safetensors file opens with its header's length, which can mimic the other signatures.
+        is_safetensors = head[4:9] == b"\0\0\0\0{"
+        if not (is_safetensors or head.startswith((b"PK\x03\x04", b"\x80"))):
+            raise CheckpointError(
+                f"{path} is not a checkpoint. Give a PyTorch, safetensors or Paddle file."
+            )
+        try:
+            if is_safetensors:
+                return safetensors.numpy.load_file(path)
+            return (
+                torch_file.read_zip(file, size) if head[:1] == b"P" else _read_pickles(file, size)
+            )
+        except Exception as error:  # A damaged pickle can raise anything at all.
+            raise CheckpointError(
+                f"{path} is truncated, damaged or not a checkpoint "
+                f"({str(error) or 'it ends early':.200}). Copy or download it again."
+            ) from None
+
+
+def _read_pickles(file: BinaryIO, size: int) -> Any:
+    first = unpickle(file)
+    if isinstance(first, int) and first == torch_file.LEGACY_MAGIC:
+        return torch_file.read_legacy(file, size)
+    return first

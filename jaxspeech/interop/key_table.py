@@ -1,0 +1,82 @@
+"""Moves tensors into a parameter tree by a table, and accounts for every one of them."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from flax import traverse_util
+
+from jaxspeech.errors import CheckpointError, some_of
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """How upstream stores one of our arrays."""
+
+    reversed_axes: bool = False
+    unit_axes: int = 0  # Trailing axes of size 1 that only upstream has.
+
+    def stored_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return (shape[::-1] if self.reversed_axes else shape) + (1,) * self.unit_axes
+
+    def to_ours(self, stored: np.ndarray) -> np.ndarray:
+        array = stored.reshape(stored.shape[: stored.ndim - self.unit_axes])
+        return array.T if self.reversed_axes else array
+
+
+SAME = Layout()
+TRANSPOSED = Layout(reversed_axes=True)  # Linear [out, in] and Conv1d [out, in, width]
+POINTWISE = Layout(reversed_axes=True, unit_axes=1)  # Conv1d [out, in, 1], our Dense
+
+
+@dataclasses.dataclass(frozen=True)
+class Key:
+    stored: str
+    ours: str  # A path in the parameter tree, joined by slashes.
+    layout: Layout = SAME
+
+
+def layer_keys(stored: str, ours: str, layout: Layout = TRANSPOSED) -> Iterator[Key]:
+    """The rows for a layer's weight and bias."""
+    yield Key(f"{stored}.weight", f"{ours}/kernel", layout)
+    yield Key(f"{stored}.bias", f"{ours}/bias")
+
+
+def fill_params(
+    tensors: Mapping[str, np.ndarray],
+    table: Sequence[Key],
+    shapes: Any,
+    source: object,
+    ignorable: Collection[str] = (),
+) -> dict[str, Any]:
+    """Builds the tree that `shapes` describes. A missing or unexplained tensor is an error."""
+    if missing := [key.stored for key in table if key.stored not in tensors]:
+        raise missing_tensors(source, missing)
+    if unknown := sorted(tensors.keys() - {key.stored for key in table} - set(ignorable)):
+        raise CheckpointError(
+            f"{source} holds tensors that this model has no place for: {some_of(unknown, 5)}. "
+            "It comes from a modified network, or its config belongs to another model."
+        )
+    expected = traverse_util.flatten_dict(shapes, sep="/")
+    params = {}
+    for key in table:
+        tensor, shape = tensors[key.stored], key.layout.stored_shape(expected[key.ours].shape)
+        if tensor.shape != shape:
+            raise CheckpointError(
+                f"{source}: {key.stored} has shape {list(tensor.shape)}, "
+                f"but the rest of the model calls for {list(shape)}."
+            )
+        if tensor.dtype != np.float32 or not np.isfinite(tensor).all():
+            raise CheckpointError(
+                f"{source}: {key.stored} holds NaN, infinite or quantised values. "
+                "Use an earlier or unquantised checkpoint."
+            )
+        params[key.ours] = key.layout.to_ours(tensor)
+    return traverse_util.unflatten_dict(params, sep="/")
+
+
+def missing_tensors(source: object, names: Sequence[str]) -> CheckpointError:
+    return CheckpointError(
+        f"{source} is missing the tensors {some_of(names, 5)}. Use a complete checkpoint."
+    )

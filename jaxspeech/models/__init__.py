@@ -1,0 +1,1 @@
+"""One folder per model family, and what the families share."""

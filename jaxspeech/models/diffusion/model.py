@@ -1,0 +1,214 @@
+"""The friendly object: checks arguments on the host, then runs one compiled sampler."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxspeech.errors import InputError, some_of, suggest
+from jaxspeech.models import inputs
+from jaxspeech.models.base import Model, Params
+from jaxspeech.models.diffusion.config import DiffusionConfig
+from jaxspeech.models.diffusion.module import GaussianDiffusion
+from jaxspeech.models.diffusion.objective import Run
+from jaxspeech.models.dispatch import run_batch
+from jaxspeech.ops.masks import sequence_mask
+from jaxspeech.sampling.names import SAMPLERS, SamplerName
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class MelResult:
+    mel: np.ndarray  # [batch, longest, bins], natural log, zero beyond each length
+    lengths: np.ndarray  # [batch], in frames
+
+
+class DiffusionModel(Model[DiffusionConfig]):
+    @classmethod
+    def init_params(cls, config: DiffusionConfig, key: Array) -> Params:
+        return dict(GaussianDiffusion(config).init(key, method="touch_all_params")["params"])
+
+    @property
+    def module(self) -> GaussianDiffusion:
+        return GaussianDiffusion(self.config)
+
+    def generate(
+        self,
+        units: ArrayLike | None = None,
+        f0: ArrayLike | None = None,
+        volume: ArrayLike | None = None,
+        speaker: inputs.Speaker = None,
+        *,
+        sampler: SamplerName | None = None,
+        steps: int | None = None,
+        speedup: int | None = None,
+        mel: ArrayLike | None = None,
+        k_step: int | None = None,
+        key_shift: ArrayLike | None = None,
+        speaker_embedding: ArrayLike | None = None,
+        condition: ArrayLike | None = None,
+        lengths: ArrayLike | None = None,
+        seed: ArrayLike | None = None,
+        noise: ArrayLike | None = None,
+    ) -> MelResult:
+        """Samples a batch of mels.
+
+        Args:
+            units: `[batch, time, unit_width]` content features at the mel's frame rate.
+            f0: `[batch, time]` in Hz, interpolated through unvoiced frames.
+            volume: `[batch, time]` RMS.
+            speaker: A name, a 0-based row or a mix `{name: weight}`; one, or one per item.
+            sampler: Defaults to the config's.
+            steps: How many times the network is called.
+            speedup: Noise levels per step, in place of `steps`. The default is the config's, and
+                1 for DDPM.
+            mel: `[batch, time, bins]`, the start of a shallow run.
+            k_step: How many noise levels a shallow run adds and removes. The default is a
+                shallow-only model's `k_step_max`.
+            key_shift: Semitones of formant shift, for a model trained with pitch augmentation.
+            speaker_embedding: `[batch, width]`, for a model trained with a speaker encoder.
+            condition: `[batch, time, condition_width]`, in place of all the conditioner's inputs.
+            lengths: `[batch]` in frames. Whatever lies beyond them is ignored.
+            seed: One (default 0), which gives each row other draws, or one per item.
+            noise: `[batch, time, bins]`, in place of the first random draw.
+        """
+        config = self.config
+        run = self._plan_run(sampler, steps, speedup, k_step, shallow=mel is not None)
+        first: Any
+        if condition is None and config.conditioner:
+            name, first, width = "units", units, config.conditioner.unit_width
+        else:
+            others = units, f0, volume, speaker, key_shift, speaker_embedding
+            if any(other is not None for other in others):
+                reason = (
+                    "`condition` was given"
+                    if config.conditioner
+                    else "This model has no conditioner"
+                )
+                raise InputError(
+                    f"{reason}, so pass `condition` and no units, f0, volume or speaker."
+                )
+            name, first, width = "condition", condition, config.network.condition_width
+        first = inputs.float_array(name, first, batch=None, time=None, channels=width)
+        batch, time, _ = first.shape
+        frames = inputs.item_lengths(lengths, batch, time)
+        checked = functools.partial(inputs.sequence, lengths=frames, batch=batch, time=time)
+
+        sequences = {name: checked(name, first, channels=width)}
+        items = {"seeds": inputs.seed_rows(seed, batch)}
+        if name == "units":
+            for label, track in (("f0", f0), ("volume", volume)):
+                sequences[label] = checked(label, track)
+                if sequences[label].min() < 0:
+                    raise InputError(f"{label} has negative values. Pass it on a linear scale.")
+            items |= self._voice(speaker, speaker_embedding, key_shift, batch)
+        for label, array in (("mel", mel), ("noise", noise)):
+            if array is not None:
+                sequences[label] = checked(label, array, bins=config.bins)
+
+        function = functools.partial(_sample, config, run)
+        return MelResult(run_batch(function, self.params, sequences, items, frames), frames)
+
+    def _plan_run(
+        self, sampler: Any, steps: Any, speedup: Any, k_step: Any, *, shallow: bool
+    ) -> Run:
+        process, defaults = self.config.diffusion, self.config.sampling
+        sampler = defaults.sampler if sampler is None else sampler
+        if sampler not in list(SAMPLERS):
+            raise InputError(f"Unknown sampler {sampler!r}. {suggest(str(sampler), SAMPLERS)}")
+        trained, shallow_only = process.trained_levels, process.trained_levels < process.timesteps
+        if shallow_only and not shallow:
+            raise InputError(
+                f"This model is shallow-only: it was trained on the lowest {trained} of "
+                f"{process.timesteps} noise levels (k_step_max), so it cannot start from pure "
+                f"noise. Give it a `mel` to start from, and a `k_step` of at most {trained}."
+            )
+        if shallow_only and k_step is None:
+            k_step = trained
+        if shallow != (k_step is not None):
+            raise InputError("A shallow run needs both `mel` and `k_step`; a full run, neither.")
+        levels = process.timesteps
+        if shallow:
+            name = "k_step (limited by the model's k_step_max)" if shallow_only else "k_step"
+            levels = inputs.whole_number(name, k_step, 1 if sampler == "ddpm" else 2, trained)
+        if steps is not None and speedup is not None:
+            raise InputError("Pass either `steps` or `speedup`, not both.")
+        if speedup is None:
+            speedup = 1 if sampler == "ddpm" else defaults.speedup
+        return Run(
+            sampler=sampler,
+            steps=None if steps is None else inputs.whole_number("steps", steps, 1, levels),
+            speedup=inputs.whole_number("speedup", speedup, 1, 2**31),
+            k_step=levels,
+            clip=defaults.clip,
+        )
+
+    def _voice(self, speaker: inputs.Speaker, embedding: Any, key_shift: Any, batch: int) -> Arrays:
+        conditioner = self.config.conditioner
+        assert conditioner is not None
+        shift = inputs.per_item("key_shift", 0.0 if key_shift is None else key_shift, batch)
+        if shift.any() and not conditioner.key_shift:
+            raise InputError(
+                "This model was trained without pitch augmentation, so it takes no key_shift. "
+                "To change the pitch, scale f0."
+            )
+        if width := conditioner.speaker_embedding_width:
+            if speaker is not None:
+                raise InputError("This model has no named speakers. Pass `speaker_embedding`.")
+            weights = inputs.float_array("speaker_embedding", embedding, batch=batch, width=width)
+            inputs.check_finite("speaker_embedding", weights)
+        elif embedding is not None:
+            raise InputError("This model takes no speaker_embedding. Pass `speaker`.")
+        else:
+            weights = inputs.speaker_weights(speaker, conditioner.speakers, batch)
+        return {"speaker": weights, "key_shift": shift}
+
+    def facts(self) -> dict[str, str]:
+        config = self.config
+        network, process, mel = config.network, config.diffusion, config.mel
+        facts = {
+            "network": f"DiffNet, {network.layers} layers x {network.channels} channels, "
+            f"dilation cycle {network.dilation_cycle}, condition width {network.condition_width}",
+            "diffusion": f"{process.timesteps} levels, {process.schedule} schedule, "
+            f"{process.prediction} prediction",
+            "sampler": f"{config.sampling.sampler}, speedup {config.sampling.speedup}",
+            "output": f"{config.bins} channels",
+        }
+        if process.trained_levels < process.timesteps:
+            facts["diffusion"] += f", shallow-only up to {process.trained_levels}"
+        if mel:
+            facts["output"] = (
+                f"{mel.bins} mel bins from {mel.fmin:g} to {mel.fmax:g} Hz at "
+                f"{mel.sample_rate} Hz, hop {mel.hop}, FFT {mel.n_fft}"
+            )
+        if conditioner := config.conditioner:
+            width = conditioner.speaker_embedding_width
+            facts["units"] = f"{conditioner.encoder}, {conditioner.unit_width} wide"
+            facts["speakers"] = (
+                f"embeddings, {width} wide" if width else some_of(conditioner.speakers)
+            )
+        if origin := config.origin:
+            facts["origin"] = origin.project + (
+                "" if origin.step is None else f", step {origin.step}"
+            )
+        return facts
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _sample(config: DiffusionConfig, run: Run, params: Params, batch: dict[str, Array]) -> Array:
+    module = GaussianDiffusion(config).bind({"params": params})
+    condition = batch.get("condition")
+    if condition is None:
+        condition = module.condition(
+            batch["units"], batch["f0"], batch["volume"], batch["speaker"], batch["key_shift"]
+        )
+    keys = jax.vmap(lambda pair: jax.random.fold_in(jax.random.key(pair[0]), pair[1]))(
+        batch["seeds"]
+    )
+    mask = sequence_mask(batch["lengths"], condition.shape[1])
+    return module.sample(condition, keys, run, mask, batch.get("mel"), batch.get("noise"))

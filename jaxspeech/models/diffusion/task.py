@@ -1,0 +1,80 @@
+"""How the trainer trains a diffusion model."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+from jax import Array
+
+from jaxspeech.audio.files import read_audio
+from jaxspeech.audio.griffin_lim import mel_to_audio
+from jaxspeech.errors import ConfigError
+from jaxspeech.models.base import Features, Params, Preview
+from jaxspeech.models.diffusion import features
+from jaxspeech.models.diffusion.config import CEPSTRA, DiffusionConfig
+from jaxspeech.models.diffusion.model import DiffusionModel
+from jaxspeech.models.diffusion.module import GaussianDiffusion
+from jaxspeech.ops.masks import sequence_mask
+from jaxspeech.randomness import fold_each, frame_noise
+
+_TIME_DRAW, _NOISE_DRAW = 0, 1
+
+
+class DiffusionTask:
+    def __init__(self, config: DiffusionConfig) -> None:
+        if config.mel is None or config.conditioner is None:
+            raise ConfigError("Training on audio needs model.mel and model.conditioner. Set both.")
+        self.config, self.spec, self.conditioner = config, config.mel, config.conditioner
+
+    @property
+    def feature_settings(self) -> dict[str, Any]:
+        return {
+            "revision": features.REVISION,
+            "mel": self.spec.to_dict(),
+            "encoder": self.conditioner.encoder,
+            "unit_width": self.conditioner.unit_width,
+        }
+
+    def extract(self, path: Path) -> Features:
+        conditioner = self.conditioner
+        if conditioner.encoder != CEPSTRA or conditioner.speaker_embedding_width:
+            raise ConfigError(
+                f"jaxspeech cannot compute {conditioner.encoder} units or speaker embeddings. "
+                f"Set model.conditioner.encoder to {CEPSTRA}, with no speaker_embedding_width."
+            )
+        if conditioner.unit_width > self.spec.bins:
+            raise ConfigError(
+                f"A mel of {self.spec.bins} bins has no {conditioner.unit_width} cepstra. "
+                "Lower model.conditioner.unit_width."
+            )
+        return features.analyse(read_audio(path, self.spec.sample_rate), self.spec, conditioner)
+
+    def with_speakers(self, speakers: tuple[str, ...]) -> "DiffusionTask":
+        conditioner = dataclasses.replace(self.conditioner, speakers=speakers)
+        return DiffusionTask(dataclasses.replace(self.config, conditioner=conditioner))
+
+    def loss(self, params: Params, batch: Mapping[str, Array], keys: Array) -> Array:
+        module = GaussianDiffusion(self.config).bind({"params": params})
+        mel, levels = batch["mel"], self.config.diffusion.trained_levels
+        t = jax.vmap(lambda key: jax.random.randint(key, (), 0, levels))(
+            fold_each(keys, _TIME_DRAW)
+        )
+        noise = frame_noise(fold_each(keys, _NOISE_DRAW), mel.shape)
+        condition = module.condition(batch["units"], batch["f0"], batch["volume"], batch["speaker"])
+        return module.loss(mel, condition, t, noise, sequence_mask(batch["lengths"], mel.shape[1]))
+
+    def preview(self, params: Params, clip: Features, speaker: int) -> Preview:
+        process = self.config.diffusion
+        shallow = process.trained_levels < process.timesteps
+        result = DiffusionModel(self.config, params).generate(
+            clip["units"][None],
+            clip["f0"][None],
+            clip["volume"][None],
+            speaker,
+            mel=clip["mel"][None] if shallow else None,
+        )
+        title = "shallow run from the recording" if shallow else "sampled from pure noise"
+        mels = {"recording": clip["mel"], title: result.mel[0]}
+        return Preview(mel_to_audio(result.mel[0], self.spec), mels, self.spec)

@@ -1,0 +1,125 @@
+"""Reads upstream's `config.yaml`, whose words mean different things in different projects."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxspeech.errors import ConfigError, suggest
+from jaxspeech.interop.checkpoint import Checkpoint
+from jaxspeech.models.base import ConfigSource
+from jaxspeech.settings import read_mapping
+
+log = logging.getLogger(__name__)
+
+SOVITS, DDSP, DIFFUSION_SVC = "so-vits-svc", "DDSP-SVC", "Diffusion-SVC"
+
+_SHARED_METHODS = {"pndm": "plms", "ddim": "ddim", "unipc": "unipc", "dpm-solver++": "dpm-solver++"}
+_DPM_SOLVER = {SOVITS: "dpm-solver-multistep", DDSP: "dpm-solver++", DIFFUSION_SVC: "dpm-solver++"}
+# Our mel settings, by their names in an NSF-HiFiGAN config.
+_VOCODER_FIELDS = {"n_fft": "n_fft", "window": "win_size", "fmin": "fmin", "fmax": "fmax"}
+
+
+@dataclasses.dataclass(frozen=True)
+class UpstreamConfig:
+    values: Mapping[str, Any]
+    source: object  # For messages.
+
+    def get(self, dotted: str) -> Any:
+        """A value by its dotted key. As upstream, an absent one is None."""
+        value: Any = self.values
+        for key in dotted.split("."):
+            value = value.get(key) if isinstance(value, Mapping) else None
+        return value
+
+    def require(self, dotted: str) -> Any:
+        if (value := self.get(dotted)) is None:
+            raise ConfigError(f"{self.source} has no {dotted}. Give this checkpoint's own config.")
+        return value
+
+    def check(self, dotted: str, found: object, checkpoint: Path) -> None:
+        """Refuses a setting that contradicts what the tensors show."""
+        if (stated := self.get(dotted)) is not None and stated != found:
+            raise ConfigError(
+                f"{self.source} says {dotted} is {stated!r}, but the tensors in {checkpoint} have "
+                f"{found}. Give this checkpoint's own config, or correct the setting."
+            )
+
+    @property
+    def project(self) -> str:
+        if "spk" in self.values or self.get("data.training_files"):
+            return SOVITS
+        marks = "data.units_forced_mode", "model.use_speaker_encoder"
+        return DIFFUSION_SVC if any(self.get(mark) is not None for mark in marks) else DDSP
+
+    def speakers(self, rows: int) -> list[str]:
+        """Names by row. A row without one goes by the number that its project knows it by."""
+        first_id = 0 if self.project == SOVITS else 1
+        named = self.get("spk") or {}
+        if not isinstance(named, Mapping):
+            raise ConfigError(f"{self.source}: spk must map each speaker's name to a row.")
+        names: dict[int, str] = {}
+        for name, row in named.items():
+            if row not in range(rows) or row in names:
+                raise ConfigError(
+                    f"{self.source}: spk gives {name!r} row {row!r}, but each speaker needs a row "
+                    f"of its own from 0 to {rows - 1}."
+                )
+            names[row] = str(name)
+        unnamed = "row {}" if any(name.isdigit() for name in names.values()) else "{}"
+        return [names.get(row, unnamed.format(row + first_id)) for row in range(rows)]
+
+    def sampling(self) -> dict[str, Any]:
+        """The `infer` section in our terms."""
+        if self.get("infer") is None:
+            return {}
+        method, speedup = self.get("infer.method"), self.get("infer.speedup")
+        methods = _SHARED_METHODS | {"dpm-solver": _DPM_SOLVER[self.project]}
+        if method is None or speedup in (0, 1):
+            return {"sampler": "ddpm", "speedup": 1}
+        if method not in list(methods):
+            raise ConfigError(
+                f"{self.source}: infer.method is {method!r}. {suggest(str(method), methods)}"
+            )
+        log.info("%s's infer.method %r is the sampler %r.", self.project, method, methods[method])
+        return {"sampler": methods[method]} | ({} if speedup is None else {"speedup": speedup})
+
+    def mel(self, bins: int, checkpoint: Path) -> dict[str, Any]:
+        """The mel spec. Upstream keeps most of it with the vocoder, and not in this config."""
+        rate, hop = self.require("data.sampling_rate"), self.require("data.block_size")
+        if not (isinstance(rate, int) and isinstance(hop, int)):
+            raise ConfigError(f"{self.source}: sampling_rate and block_size must be whole numbers.")
+        spec = {"sample_rate": rate, "hop": hop, "bins": bins}
+        # The vocoder's path is relative to the project's root, which lies above the checkpoint.
+        relative = Path(str(self.get("vocoder.ckpt")).replace("\\", "/")).parent / "config.json"
+        candidates = [
+            root / relative for root in checkpoint.absolute().parents if relative.parent.name
+        ]
+        for path in filter(Path.is_file, candidates):
+            vocoder = UpstreamConfig(read_mapping(path), path)
+            if [vocoder.get(key) for key in ("sampling_rate", "hop_size", "num_mels")] == [
+                rate,
+                hop,
+                bins,
+            ]:
+                log.info("The mel's FFT size and band come from %s.", path)
+                return spec | {ours: vocoder.require(key) for ours, key in _VOCODER_FIELDS.items()}
+        log.info(
+            "Found no vocoder config that fits; assuming NSF-HiFiGAN's usual FFT size and band."
+        )
+        return spec | {"n_fft": 4 * hop, "window": 4 * hop, "fmax": min(16000, rate / 2)}
+
+
+def find_config(checkpoint: Checkpoint, given: ConfigSource) -> UpstreamConfig | None:
+    """The config that was given, else the one inside a `.ptc` bundle, else the one beside it."""
+    if isinstance(given, Mapping):
+        return UpstreamConfig(given, "the given config")
+    bundled = checkpoint.extras.get("diff_config_dict")
+    if given is None and isinstance(bundled, dict):
+        log.warning("Taking the diffusion model of this bundle, and leaving out its Naive model.")
+        return UpstreamConfig(bundled, f"the config in {checkpoint.path}")
+    path = checkpoint.path.with_name("config.yaml") if given is None else Path(given).expanduser()
+    if given is None and not path.is_file():
+        return None
+    return UpstreamConfig(read_mapping(path), path)

@@ -1,0 +1,58 @@
+"""The model folder: `model.json` with the format version and config, and `weights.safetensors`."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from flax import traverse_util
+
+from jaxspeech import storage
+from jaxspeech.errors import CheckpointError, InputError
+from jaxspeech.interop.formats import read_weights_file
+from jaxspeech.interop.key_table import Key, fill_params
+from jaxspeech.settings import read_mapping
+
+FORMAT_VERSION = 1
+MANIFEST, WEIGHTS = "model.json", "weights.safetensors"
+IN_RUN = "model"  # The folder in which a run keeps its latest averaged weights.
+
+
+def check_target(path: Path, *, overwrite: bool) -> None:
+    """Refuses to write where that would destroy something unasked."""
+    if not storage.has_content(path):
+        return
+    if not ((path / MANIFEST).is_file() and (path / WEIGHTS).is_file()):
+        raise InputError(f"{path} already exists and is not a model folder. Choose another path.")
+    if not overwrite:
+        raise InputError(
+            f"{path} already holds a model. Choose another folder, "
+            "or replace it with --overwrite (overwrite=True in Python)."
+        )
+
+
+def write(path: Path, config: dict[str, Any], params: Any, *, overwrite: bool) -> None:
+    check_target(path, overwrite=overwrite)
+    with storage.staged(path) as draft:
+        if path.is_dir():  # Replacing a model keeps whatever else the user put beside it.
+            ours = {MANIFEST, WEIGHTS}
+            shutil.copytree(
+                path, draft, symlinks=True, ignore=lambda at, _: ours if Path(at) == path else ()
+            )
+        storage.write_arrays(draft / WEIGHTS, traverse_util.flatten_dict(params, sep="/"))
+        storage.write_json(draft / MANIFEST, {"format_version": FORMAT_VERSION, "config": config})
+
+
+def read_manifest(path: Path) -> dict[str, Any]:
+    """Reads one of our JSON manifests, refusing a format version that we do not know."""
+    manifest = read_mapping(path)
+    if (version := manifest.get("format_version")) != FORMAT_VERSION:
+        raise CheckpointError(
+            f"{path} has format version {version}, and this jaxspeech reads version "
+            f"{FORMAT_VERSION}. If a newer release wrote it, upgrade jaxspeech."
+        )
+    return manifest
+
+
+def read_params(path: Path, shapes: Any) -> dict[str, Any]:
+    table = [Key(name, name) for name in traverse_util.flatten_dict(shapes, sep="/")]
+    return fill_params(read_weights_file(path / WEIGHTS), table, shapes, path / WEIGHTS)

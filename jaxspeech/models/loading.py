@@ -1,0 +1,66 @@
+"""`load`: a model folder, a run folder or an upstream checkpoint to a model."""
+
+import dataclasses
+import errno
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jaxspeech.errors import CheckpointError, InputError, some_of
+from jaxspeech.interop.checkpoint import read_checkpoint
+from jaxspeech.models import folder
+from jaxspeech.models.base import ConfigSource, Model
+from jaxspeech.models.registry import FAMILIES, parse_model_config
+from jaxspeech.storage import StrPath
+
+_CHECKPOINT_SUFFIXES = {".pt", ".pth", ".ptc", ".ckpt", ".safetensors", ".pdparams"}
+
+
+def load(source: StrPath, config: ConfigSource = None) -> Any:
+    """Loads a model, running no code from its files.
+
+    Args:
+        source: A model folder, a run folder (giving its latest averaged weights), or an upstream
+            checkpoint.
+        config: An upstream checkpoint's config, as a path or a mapping, if it is not beside it.
+
+    Returns:
+        The family's `Model`, such as a `DiffusionModel`.
+    """
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise FileNotFoundError(errno.ENOENT, "No such model folder or checkpoint", str(path))
+    if path.name in (folder.MANIFEST, folder.WEIGHTS) and (path.parent / folder.MANIFEST).exists():
+        path = path.parent
+    if path.is_dir() and config is not None:
+        raise InputError(f"{path} is a folder; a config is only for an upstream checkpoint file.")
+    model = _read_folder(path) if path.is_dir() else _import_checkpoint(path, config)
+    return dataclasses.replace(model, params=jax.device_put(model.params))
+
+
+def _read_folder(path: Path) -> Model[Any]:
+    if (path / folder.IN_RUN / folder.MANIFEST).is_file():
+        path = path / folder.IN_RUN
+    manifest = path / folder.MANIFEST
+    if not manifest.is_file():
+        files = sorted(file.name for file in path.iterdir() if file.suffix in _CHECKPOINT_SUFFIXES)
+        raise CheckpointError(
+            f"{path} is neither a model folder (it has no {folder.MANIFEST}) nor a run that has "
+            "saved a step." + (f" Name one checkpoint in it: {some_of(files)}." if files else "")
+        )
+    config = parse_model_config(folder.read_manifest(manifest).get("config"), manifest, "config")
+    model_type = FAMILIES[config.family].model_type
+    return model_type(config, folder.read_params(path, model_type.param_shapes(config)))
+
+
+def _import_checkpoint(path: Path, config: ConfigSource) -> Model[Any]:
+    checkpoint = read_checkpoint(path)
+    for family in FAMILIES.values():
+        if (model := family.import_checkpoint(checkpoint, config)) is not None:
+            return model
+    raise CheckpointError(
+        f"{path} is not a model that jaxspeech knows: its tensors are "
+        f"{some_of(checkpoint.tensors, 3)}. It imports "
+        f"{'; '.join(family.imports for family in FAMILIES.values())}."
+    )

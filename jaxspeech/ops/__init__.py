@@ -1,0 +1,1 @@
+"""Array functions without parameters: the only code that differs between back ends."""

@@ -1,0 +1,63 @@
+"""The one 1-D convolution, in the form that is fastest on the back end at hand."""
+
+import flax.struct
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxspeech.ops import winograd
+from jaxspeech.ops.precision import Precision, compute_dtype, matmul, matmul_precision
+
+
+@flax.struct.dataclass
+class Kernel:
+    """A kernel made ready for `convolve`. A loop prepares it once, outside its body."""
+
+    weights: Array | tuple[Array, ...]  # [width, inputs, outputs], or its Winograd matrices
+    precision: Precision = flax.struct.field(pytree_node=False)
+
+
+def prepare_kernel(
+    weights: Array, frames: int, precision: Precision = "float32", *, reused: bool = False
+) -> Kernel:
+    """Prepares `[width, inputs, outputs]` for inputs of `frames` positions over the whole batch."""
+    tile = _winograd_tile(weights.shape, frames, precision, reused)
+    weights = weights.astype(compute_dtype(precision))
+    return Kernel(winograd.transform_kernel(weights, tile) if tile else weights, precision)
+
+
+def _winograd_tile(
+    shape: tuple[int, ...], frames: int, precision: Precision, reused: bool
+) -> int | None:
+    """Larger tiles save more arithmetic but enlarge the kernel, which only long inputs repay."""
+    width, inputs, _ = shape
+    exact_enough = precision != "bfloat16"
+    if jax.default_backend() != "cpu" or not exact_enough or width != winograd.WIDTH:
+        return None
+    if inputs < 128 or frames < 64:
+        return None
+    return 6 if reused and frames >= 512 else 4
+
+
+def convolve(x: Array, kernel: Kernel, dilation: int = 1) -> Array:
+    """Centred convolution of odd width: `[batch, time, inputs]` to `[batch, time, outputs]`."""
+    weights = kernel.weights
+    x = x.astype(compute_dtype(kernel.precision))
+    if isinstance(weights, tuple):
+        return winograd.convolve(x, weights, dilation)
+    width, _, outputs = weights.shape
+    reach = dilation * (width // 2)
+    if jax.default_backend() == "cpu":
+        # XLA's CPU convolution, and its gradient above all, is slower than the same sum as a matmul.
+        padded = jnp.pad(x, ((0, 0), (reach, reach), (0, 0)))
+        taps = [padded[:, i * dilation : i * dilation + x.shape[1]] for i in range(width)]
+        return matmul(jnp.concatenate(taps, -1), weights.reshape(-1, outputs), kernel.precision)
+    return lax.conv_general_dilated(
+        x,
+        weights,
+        window_strides=(1,),
+        padding=[(reach, reach)],
+        rhs_dilation=(dilation,),
+        dimension_numbers=("NWC", "WIO", "NWC"),
+        precision=matmul_precision(kernel.precision),
+    )

@@ -1,0 +1,23 @@
+"""Random draws that do not depend on padding, batching or the number of devices."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+def row_keys(key: Array, rows: int) -> Array:
+    """One key per row, `[rows]`. A row's key does not depend on how many rows follow."""
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(rows))
+
+
+def fold_each(keys: Array, data: int | Array) -> Array:
+    """Derives an independent key from each of `keys`, `[batch]`."""
+    return jax.vmap(jax.random.fold_in, (0, None))(keys, data)
+
+
+def frame_noise(keys: Array, shape: tuple[int, ...]) -> Array:
+    """Normal noise `[batch, time, ...]`; each frame depends only on its row's key and its index."""
+    frame_keys = jax.vmap(lambda key: row_keys(key, shape[1]))(keys)
+    return jax.vmap(jax.vmap(lambda key: jax.random.normal(key, shape[2:], jnp.float32)))(
+        frame_keys
+    )

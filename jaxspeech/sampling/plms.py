@@ -1,0 +1,52 @@
+"""DDIM, and PLMS, which makes the same move with a blend of past predictions."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxspeech.sampling.driver import Denoiser, solve
+from jaxspeech.sampling.moves import moves_between, successive_moves
+from jaxspeech.sampling.schedule import Grid
+
+# Weights of the newest prediction and the three before it, by call. The last row repeats.
+_PLMS_BLENDS = np.array(
+    [
+        [1, 0, 0, 0],  # a trial of the first move
+        [1 / 2, 1 / 2, 0, 0],  # the first move again, by Heun's rule
+        [3 / 2, -1 / 2, 0, 0],  # Adams-Bashforth from here on
+        [23 / 12, -16 / 12, 5 / 12, 0],
+        [55 / 24, -59 / 24, 37 / 24, -9 / 24],
+    ]
+)
+
+
+def ddim(denoiser: Denoiser, x: Array, condition: Any, grid: Grid) -> Array:
+    """Deterministic DDIM (Song et al. 2021, arXiv:2010.02502) from `x` `[batch, time, channels]`."""
+
+    def step(x: Array, noise: Array, memory: None, move: Any) -> tuple[Array, None]:
+        return move.keep * x - move.push * noise, memory
+
+    return solve(denoiser, x, condition, grid.times[:-1], step, None, successive_moves(grid))
+
+
+def plms(denoiser: Denoiser, x: Array, condition: Any, grid: Grid) -> Array:
+    """PLMS (Liu et al. 2022, arXiv:2202.09778) from `x` `[batch, time, channels]`."""
+    call = np.arange(grid.moves + 1)
+    start = np.maximum(call - 1, 0)
+    redo = call == 1
+    blends = _PLMS_BLENDS[np.minimum(call, len(_PLMS_BLENDS) - 1)]
+
+    def step(x: Array, noise: Array, memory: Any, row: Any) -> tuple[Array, Any]:
+        (previous_x, history), (move, blend, redo) = memory, row
+        recent = jnp.concatenate([noise[None], history])
+        blended = sum(weight * past for weight, past in zip(blend, recent, strict=True))
+        # The trial's end point and its prediction serve one average and are then forgotten.
+        origin = jnp.where(redo, previous_x, x)
+        history = jnp.where(redo, history, recent[:-1])
+        return move.keep * origin - move.push * blended, (x, history)
+
+    memory = x, jnp.stack([jnp.zeros_like(x)] * 3)
+    rows = moves_between(grid, start, start + 1), blends, redo
+    return solve(denoiser, x, condition, grid.times[start + redo], step, memory, rows)

@@ -1,0 +1,123 @@
+"""Typed settings: frozen dataclasses, checked when they are read from YAML, JSON or overrides."""
+
+import dataclasses
+import functools
+import json
+import typing
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+import yaml
+
+from jaxspeech.errors import ConfigError, suggest
+
+S = TypeVar("S", bound="Settings")
+
+
+@typing.dataclass_transform(frozen_default=True, kw_only_default=True)
+class Settings:
+    """Base of every config. Subclasses are frozen, hashable dataclasses."""
+
+    __dataclass_fields__: typing.ClassVar[dict[str, Any]]
+    __pydantic_config__ = pydantic.ConfigDict(
+        extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, frozen=True, kw_only=True)
+
+    @classmethod
+    def parse(cls: type[S], values: Any, source: object, section: str = "") -> S:
+        """Checks plain values. Errors name `source`, and keys as they stand under `section`."""
+        try:
+            return _adapter(cls).validate_python(values)
+        except pydantic.ValidationError as error:
+            # A misspelt key also leaves the right one missing; the misspelling is the cause.
+            first = min(error.errors(), key=lambda entry: entry["type"] == "missing")
+            raise ConfigError(f"{source}: {_explain(cls, first, section)}") from None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values that `parse` reads back."""
+        return _adapter(type(self)).dump_python(self, mode="json")
+
+
+@functools.cache
+def _adapter(kind: type) -> pydantic.TypeAdapter[Any]:
+    return pydantic.TypeAdapter(kind)
+
+
+def _explain(kind: type, error: Mapping[str, Any], section: str) -> str:
+    path = [str(part) for part in error["loc"]]
+    # Inside a union, the location goes on with the name of the alternative that was tried.
+    keys: list[str] = []
+    siblings: dict[str, Any] = {}
+    for part in path:
+        if not dataclasses.is_dataclass(kind):
+            break
+        keys.append(part)
+        siblings = typing.get_type_hints(kind)
+        hint = siblings.get(part, object)
+        kind = next(filter(dataclasses.is_dataclass, typing.get_args(hint)), hint)
+    key = ".".join(filter(None, [section, *keys])) or "the config"
+    if error["type"] == "unexpected_keyword_argument":
+        known = (name for name in siblings if not name.startswith("_"))
+        return f"unknown key {key}. {suggest(keys[-1], known)}"
+    if error["type"] == "missing":
+        return f"{key} is missing; set it."
+    if error["type"] == "value_error":
+        return f"in {key}, {error['ctx']['error']}"
+    if error["type"] == "dataclass_type":
+        return f"{key} must be a section of keys and values, not {error['input']!r:.80}."
+    return f"{key} is {error['input']!r:.80}. {error['msg']}."
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    """Reads a YAML or JSON file whose top level is keys and values."""
+    parse = json.loads if path.suffix.lower() == ".json" else yaml.safe_load
+    try:
+        values = parse(path.read_bytes())
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} cannot be read: {' '.join(str(error).split())}") from None
+    if not isinstance(values, dict):
+        raise ConfigError(f"{path} is not a config: it holds no `key: value` lines.")
+    return values
+
+
+def apply_overrides(values: dict[str, Any], overrides: Sequence[str]) -> None:
+    """Sets `section.key=value` items in place."""
+    for override in overrides:
+        dotted, equals, text = override.partition("=")
+        if not equals:
+            raise ConfigError(f"{override!r} is not an override; write it as key=value.")
+        *sections, key = dotted.split(".")
+        target = values
+        for section in sections:
+            if target.get(section) is None:
+                target[section] = {}
+            target = target[section]
+            if not isinstance(target, dict):
+                raise ConfigError(f"cannot set {dotted}: {section} is a value, not a section.")
+        target[key] = _override_value(text)
+
+
+def _override_value(text: str) -> Any:
+    # Scalars stay text until their field's type is known: YAML would turn the folder 007 into 7.
+    if text == "null":
+        return None
+    if not (text.startswith("[") and text.endswith("]")):
+        return text
+    try:
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError:
+        raise ConfigError(f"{text!r} is not a list; write it as [first, second].") from None
+
+
+def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """Yields the dotted key and both values wherever two plain configs differ."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old | new:
+            yield from differences(old.get(name), new.get(name), f"{key}.{name}" if key else name)
+    elif old != new:
+        yield key, old, new

@@ -1,0 +1,57 @@
+"""Writing files and folders so that they appear whole or not at all."""
+
+import contextlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+StrPath = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yields a path to write a file or folder at, which takes `target`'s place on success."""
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
+    draft, displaced = scratch / f"new{target.suffix}", scratch / "old"
+    try:
+        yield draft
+        if draft.is_dir() and target.is_dir():
+            target.rename(displaced)  # A rename cannot replace a folder that has content.
+        draft.replace(target)
+    finally:
+        if displaced.exists() and not target.exists():
+            displaced.rename(target)
+        shutil.rmtree(scratch)
+
+
+def has_content(path: Path) -> bool:
+    """Whether writing a folder at `path` would destroy something."""
+    return path.exists() and (not path.is_dir() or any(path.iterdir()))
+
+
+def write_json(path: Path, values: Any) -> None:
+    with staged(path) as draft:
+        draft.write_text(json.dumps(values, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Writes a safetensors file."""
+    # safetensors copies an array's memory as it lies, so a transposed view would be scrambled.
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    with staged(path) as draft:
+        draft.touch()
+        usual_mode = draft.stat().st_mode
+        try:
+            safetensors.numpy.save_file(contiguous, draft)
+        except safetensors.SafetensorError as error:
+            raise OSError(f"cannot write {path}: {error}") from None
+        draft.chmod(usual_mode)  # The library makes its files private to the owner.
