@@ -43,7 +43,8 @@ class ProcessConfig(Settings):
     spec_min: float | tuple[float, ...] = -12.0  # One value, or one per bin.
     spec_max: float | tuple[float, ...] = 2.0
     k_step_max: PositiveInt | None = None  # Train only this many levels: a shallow-only model.
-    prediction: Literal["noise", "velocity", "clean"] = "noise"
+    # Predicting the clean mel gives speech far sooner; upstream predicts the noise.
+    prediction: Literal["noise", "clean"] = "noise"
     loss: Literal["l1", "l2"] = "l2"
 
     def __post_init__(self) -> None:

@@ -49,10 +49,9 @@ def loss(
 ) -> Array:
     """The mean error on `mel` `[batch, time, bins]`, noised to `[batch]` times, within the mask."""
     schedule, clean = process.noise_schedule, normalise(process, mel)
-    alpha, sigma = schedule.scales(t)
-    targets = {"noise": noise, "clean": clean, "velocity": alpha * noise - sigma * clean}
+    target = noise if process.prediction == "noise" else clean
     prediction = network(schedule.add_noise(clean, t, noise), t, condition)
-    error = zero_padding(prediction - targets[process.prediction], mask)
+    error = zero_padding(prediction - target, mask)
     return masked_mean(jnp.abs(error) if process.loss == "l1" else jnp.square(error), mask)
 
 
@@ -66,10 +65,7 @@ def as_noise_predictor(process: ProcessConfig, network: StagedDenoiser) -> Stage
 
     def predict(x: Array, time: Any, condition: Any) -> Array:
         embedding, (alpha, sigma) = time
-        output = network.predict(x, embedding, condition)
-        if process.prediction == "velocity":
-            return alpha * output + sigma * x
-        return (x - alpha * output) / sigma
+        return (x - alpha * network.predict(x, embedding, condition)) / sigma
 
     return StagedDenoiser(embed_time, predict)
 

@@ -1,0 +1,100 @@
+"""Word errors and pitch shift of `revoice`, as heard by facebook/wav2vec2-base-960h.
+
+python -m benchmarks.intelligibility revoice RUN CORPUS CLIP [CLIP ...]
+python -m benchmarks.intelligibility score FILE.wav "what it should say"
+"""
+
+import argparse
+import functools
+import re
+import tempfile
+from pathlib import Path
+
+import jiwer
+import librosa
+import numpy as np
+import torch
+import transformers
+
+from jaxspeech import cli
+from jaxspeech.audio import read_audio
+
+RECOGNISER, RATE = "facebook/wav2vec2-base-960h", 16000
+
+
+@functools.cache
+def _recogniser() -> tuple[transformers.Wav2Vec2Processor, transformers.Wav2Vec2ForCTC]:
+    transformers.logging.set_verbosity_error()
+    return (
+        transformers.Wav2Vec2Processor.from_pretrained(RECOGNISER),
+        transformers.Wav2Vec2ForCTC.from_pretrained(RECOGNISER).eval(),
+    )
+
+
+@torch.inference_mode()
+def transcribe(path: Path) -> str:
+    processor, model = _recogniser()
+    inputs = processor(read_audio(path, RATE), sampling_rate=RATE, return_tensors="pt")
+    return processor.batch_decode(model(inputs.input_values).logits.argmax(-1))[0]
+
+
+def word_errors(files: list[Path], texts: list[str]) -> float:
+    """The share of words that are wrong, over all files, ignoring case and punctuation."""
+
+    def words(text: str) -> str:
+        return " ".join(re.findall(r"[a-z']+", text.lower()))
+
+    return jiwer.wer([words(text) for text in texts], [words(transcribe(file)) for file in files])
+
+
+def median_pitch(files: list[Path]) -> float:
+    """In Hz, by pYIN: not the tracker that the model is conditioned on."""
+    tracks = [
+        librosa.pyin(read_audio(f, RATE), sr=RATE, fmin=80, fmax=600, frame_length=1024)[0]
+        for f in files
+    ]
+    return float(np.nanmedian(np.concatenate(tracks)))
+
+
+def measure_revoice(model: str, corpus: Path, clips: list[str], key: float) -> None:
+    lines = (corpus / "metadata.csv").read_text(encoding="utf-8").splitlines()
+    transcripts = {line.split("|")[0]: line.split("|")[-1] for line in lines}
+    texts = [transcripts[clip] for clip in clips]
+    recordings = [next((corpus / "wavs").glob(f"{clip}.*")) for clip in clips]
+    print(f"recordings: {word_errors(recordings, texts):.1%} word errors")
+    recorded_pitch = median_pitch(recordings)
+    for semitones in (0, key):
+        with tempfile.TemporaryDirectory() as folder:
+            outputs = [Path(folder, f"{clip}.wav") for clip in clips]
+            for recording, output in zip(recordings, outputs, strict=True):
+                if cli.main(
+                    ["revoice", model, str(recording), "-o", str(output), f"--key={semitones}"]
+                ):
+                    raise SystemExit(1)
+            shift = 12 * np.log2(median_pitch(outputs) / recorded_pitch)
+            print(
+                f"--key {semitones:g}: {word_errors(outputs, texts):.1%} word errors, "
+                f"median pitch {shift:+.2f} semitones from the recordings'"
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    revoice = commands.add_parser("revoice", help="revoice clips of an LJSpeech-style corpus")
+    revoice.add_argument("model")
+    revoice.add_argument("corpus", type=Path)
+    revoice.add_argument("clips", nargs="+")
+    revoice.add_argument("--key", type=float, default=4.0)
+    score = commands.add_parser("score", help="score one sound file")
+    score.add_argument("file", type=Path)
+    score.add_argument("text")
+    arguments = parser.parse_args()
+    if arguments.command == "score":
+        print(f"{word_errors([arguments.file], [arguments.text]):.1%} word errors")
+    else:
+        measure_revoice(arguments.model, arguments.corpus, arguments.clips, arguments.key)
+
+
+if __name__ == "__main__":
+    main()

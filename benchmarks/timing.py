@@ -1,0 +1,69 @@
+"""Times several sides of one piece of work, alternating between them, and prints the ratios."""
+
+import contextlib
+import re
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+OURS = "jaxspeech"
+
+
+def check_agreement(name: str, actual: object, expected: object, tolerance: float) -> float:
+    """The largest difference, relative to the largest value. Stops the benchmark if too large."""
+    error = float(np.abs(np.subtract(actual, expected)).max() / np.abs(expected).max())
+    if not error <= tolerance:
+        raise SystemExit(f"{name} differs by {error:.1e}, more than {tolerance:.0e}.")
+    return error
+
+
+def resident_megabytes(field: str) -> float:
+    with contextlib.suppress(OSError):
+        return (
+            int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+        )
+    return float("nan")
+
+
+def first_call(call: Callable[[], object]) -> tuple[object, float, float]:
+    """The result, the seconds, and the most host memory in MB that the call added (Linux only)."""
+    with contextlib.suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before, start = resident_megabytes("VmRSS"), time.perf_counter()
+    result = call()
+    return result, time.perf_counter() - start, resident_megabytes("VmHWM") - before
+
+
+def race(
+    title: str, sides: Mapping[str, Callable[[], object]], rounds: int, tolerance: float | None
+) -> None:
+    """Each side must wait for its device. With a tolerance, the results are compared first."""
+    firsts = {name: first_call(call) for name, call in sides.items()}
+    if tolerance is not None:
+        error = max(
+            check_agreement(f"{title}: {name}", firsts[OURS][0], result, tolerance)
+            for name, (result, _, _) in firsts.items()
+        )
+        title += f" (outputs agree to {error:.0e})"
+    seconds: dict[str, list[float]] = {name: [] for name in sides}
+    for _ in range(rounds):
+        for name, call in sides.items():
+            time.sleep(0.2)  # The previous side's threads spin for a while before they sleep.
+            start = time.perf_counter()
+            call()
+            seconds[name].append(time.perf_counter() - start)
+
+    print(f"\n{title}")
+    print(
+        f"  {'':<15}{'median':>9}{'fastest':>9}{'first call':>12}{'host peak':>12}{'our lead':>10}"
+    )
+    for name, times in seconds.items():
+        median, (_, first, memory) = statistics.median(times), firsts[name]
+        lead = "" if name == OURS else f"{median / statistics.median(seconds[OURS]):.2f}x"
+        print(
+            f"  {name:<15}{median:>7.3f} s{min(times):>7.3f} s{first:>10.1f} s{memory:>+9.0f} MB{lead:>10}",
+            flush=True,
+        )

@@ -1,0 +1,61 @@
+"""The command line. A command imports JAX only when it runs, so `--help` answers at once."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+
+import jaxspeech
+from jaxspeech.cli import convert, info, prepare, revoice, train
+from jaxspeech.errors import UserError
+
+_COMMANDS = {
+    "train": train,
+    "convert": convert,
+    "revoice": revoice,
+    "prepare": prepare,
+    "info": info,
+}
+
+
+class _Console(logging.Handler):
+    """Prints above any progress bar: news to standard output, warnings to standard error."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        stream = sys.stdout if record.levelno < logging.WARNING else sys.stderr
+        tqdm.write(record.getMessage(), file=stream)
+        stream.flush()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command and returns its exit status."""
+    parser = argparse.ArgumentParser(prog="jaxspeech", description="Speech synthesis in JAX.")
+    parser.add_argument("--version", action="version", version=jaxspeech.__version__)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        module.add_arguments(
+            commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        )
+    arguments = parser.parse_args(argv)
+
+    log, console = logging.getLogger("jaxspeech"), _Console()
+    level, propagate = log.level, log.propagate
+    log.setLevel(logging.INFO)
+    log.propagate = False  # Orbax gives the root logger a handler, which would print lines twice.
+    log.addHandler(console)
+    try:
+        _COMMANDS[arguments.command].run(arguments)
+    except (UserError, OSError) as error:
+        names_a_file = isinstance(error, OSError) and error.filename
+        log.error("error: %s", f"{error.strerror}: {error.filename}" if names_a_file else error)
+        return 1
+    except KeyboardInterrupt:
+        log.error("Interrupted.")
+        return 130
+    finally:
+        log.removeHandler(console)
+        log.setLevel(level)
+        log.propagate = propagate
+    return 0

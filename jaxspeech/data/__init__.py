@@ -1,0 +1,1 @@
+"""Corpora, stored features and the batch plan."""

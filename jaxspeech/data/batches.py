@@ -1,0 +1,81 @@
+"""Which frames each step trains on: a pure function of the seed and the step."""
+
+import collections
+import hashlib
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from jaxspeech.buckets import resize
+from jaxspeech.data.store import Clip, FeatureStore
+from jaxspeech.errors import ConfigError, suggest
+
+_MOST_HELD_OUT = 0.1  # Of the clips, when a count is asked for.
+
+
+def split_clips(
+    clips: Sequence[Clip], held_out: int | Sequence[str]
+) -> tuple[list[Clip], list[Clip]]:
+    """The training and validation clips. `held_out` names the latter, or says how many at most."""
+    if isinstance(held_out, int):
+        validation = _pick(clips, min(held_out, int(len(clips) * _MOST_HELD_OUT)))
+    else:
+        by_name = {str(PurePosixPath(clip.name).with_suffix("")): clip for clip in clips}
+        for name in held_out:
+            if name not in by_name:
+                raise ConfigError(
+                    f"data.validation names {name!r}, which is no clip. {suggest(name, by_name)}"
+                )
+        validation = [by_name[name] for name in held_out]
+    excluded = set(validation)
+    training = [clip for clip in clips if clip not in excluded]
+    if not training:
+        raise ConfigError("data.validation names every clip. Leave some to train on.")
+    return training, validation
+
+
+def _pick(clips: Sequence[Clip], count: int) -> list[Clip]:
+    """Chooses by name, so that adding clips seldom moves the split; never a speaker's last clip."""
+    remaining = collections.Counter(clip.speaker for clip in clips)
+    picked: list[Clip] = []
+    for clip in sorted(clips, key=lambda clip: hashlib.sha256(clip.name.encode()).digest()):
+        if len(picked) < count and remaining[clip.speaker] > 1:
+            remaining[clip.speaker] -= 1
+            picked.append(clip)
+    return picked
+
+
+class CropBatches:
+    """Batches of random crops, with clips drawn in proportion to their length."""
+
+    def __init__(
+        self, store: FeatureStore, clips: Sequence[Clip], batch_size: int, crop: int, seed: int
+    ) -> None:
+        self._store, self._clips = store, clips
+        self._batch_size, self._crop, self._seed = batch_size, crop, seed
+        self._frames = np.array([clip.frames for clip in clips])
+        self._ends = np.cumsum(self._frames)
+        self._speaker_rows = {name: row for row, name in enumerate(store.speakers)}
+
+    def at(self, step: int) -> dict[str, np.ndarray]:
+        """Each feature as `[batch, crop, ...]`, zero-padded, with `lengths` and `speaker` `[batch]`."""
+        random = np.random.default_rng([self._seed, step])
+        frames = random.integers(self._ends[-1], size=self._batch_size)
+        chosen = np.searchsorted(self._ends, frames, side="right")
+        lengths = np.minimum(self._frames[chosen], self._crop)
+        starts = random.integers(self._frames[chosen] - lengths + 1)
+
+        clips = [self._clips[index] for index in chosen]
+        rows = [
+            self._store.read(clip, int(start), self._crop)
+            for clip, start in zip(clips, starts, strict=True)
+        ]
+        batch = {
+            name: np.stack([resize(row[name], self._crop) for row in rows]) for name in rows[0]
+        }
+        speakers = [self._speaker_rows[clip.speaker] for clip in clips]
+        return batch | {
+            "lengths": lengths.astype(np.int32),
+            "speaker": np.array(speakers, np.int32),
+        }

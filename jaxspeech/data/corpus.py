@@ -1,0 +1,103 @@
+"""Finds the recordings in a folder: LJSpeech's layout, or one subfolder per speaker."""
+
+import dataclasses
+import logging
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path, PurePath, PureWindowsPath
+
+from jaxspeech.audio.files import AUDIO_SUFFIXES
+from jaxspeech.errors import InputError, some_of
+
+log = logging.getLogger(__name__)
+
+DEFAULT_SPEAKER = "default"
+RUN_MANIFEST = "run.json"
+_UNREADABLE_SUFFIXES = {".aac", ".m4a", ".mp4", ".webm", ".wma"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Recording:
+    path: Path
+    name: str  # The path within the corpus, the same on every system.
+    speaker: str
+
+
+def read_corpus(root: Path) -> list[Recording]:
+    """The recordings under `root`, in an order that does not depend on the file system."""
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder. Set data.path to a folder of recordings.")
+    if (root / "metadata.csv").is_file() and (root / "wavs").is_dir():
+        recordings = _read_ljspeech(root)
+    else:
+        recordings = [
+            Recording(path, name, name.partition("/")[0] if "/" in name else DEFAULT_SPEAKER)
+            for name, path in _audio_files(root).items()
+        ]
+    if not recordings:
+        raise InputError(f"{root} holds no recordings. Put WAV, FLAC, OGG or MP3 files in it.")
+    return sorted(recordings, key=lambda recording: recording.name)
+
+
+def _read_ljspeech(root: Path) -> list[Recording]:
+    """The recordings that `metadata.csv` lists."""
+    listing = root / "metadata.csv"
+    try:
+        lines = listing.read_text(encoding="utf-8-sig").split("\n")
+    except UnicodeDecodeError:
+        raise InputError(f"{listing} is not UTF-8 text. Save it as UTF-8.") from None
+    files = _audio_files(root / "wavs")
+    by_id = {_clip_id(name): name for name in files}
+    listed, absent = set(), []
+    for number, line in enumerate(lines, 1):
+        clip_id = _clip_id(re.split(r"[|\t]", line)[0].strip().strip('"'))
+        if clip_id in by_id:
+            listed.add(by_id[clip_id])
+        elif clip_id and listed:  # What precedes the first recording is a header.
+            absent.append(f"{number} ({clip_id:.40})")
+    if files and not listed:
+        raise InputError(f"No line of {listing} names a file in wavs/. Write them as `name|text`.")
+    if absent:
+        log.warning("%s: no recording for line %s.", listing, some_of(absent, 5))
+    if unlisted := sorted(files.keys() - listed):
+        log.warning("Leaving out what %s does not list: %s.", listing, some_of(unlisted, 5))
+    return [Recording(files[name], name, DEFAULT_SPEAKER) for name in listed]
+
+
+def _clip_id(text: str) -> str:
+    path = PureWindowsPath(unicodedata.normalize("NFC", text))  # Reads both kinds of separator.
+    if path.suffix.lower() in AUDIO_SUFFIXES:
+        path = path.with_suffix("")
+    return path.as_posix().rpartition("wavs/")[2] if text else ""
+
+
+def _audio_files(root: Path) -> dict[str, Path]:
+    paths = list(_visible_files(root))
+    if foreign := [path.name for path in paths if path.suffix.lower() in _UNREADABLE_SUFFIXES]:
+        log.warning("Leaving out %s: convert them to WAV or FLAC.", some_of(foreign, 5))
+    return {
+        _portable_name(path.relative_to(root)): path
+        for path in paths
+        if path.suffix.lower() in AUDIO_SUFFIXES
+    }
+
+
+def _portable_name(path: PurePath) -> str:
+    return unicodedata.normalize(
+        "NFC", os.fsencode(path.as_posix()).decode(errors="backslashreplace")
+    )
+
+
+def _visible_files(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
+    # A run's own samples are not training data, and a link back up would never end.
+    if folder.resolve() in ancestors or (ancestors and (folder / RUN_MANIFEST).exists()):
+        return
+    for path in folder.iterdir():
+        if path.name.startswith(".") or path.name == "__MACOSX":
+            continue
+        if path.is_dir():
+            yield from _visible_files(path, (*ancestors, folder.resolve()))
+        else:
+            yield path

@@ -1,0 +1,1 @@
+"""The trainer. It knows a model family only through its `Task`."""

@@ -1,0 +1,43 @@
+"""Saving and restoring the training state. The only module that knows Orbax."""
+
+from pathlib import Path
+from typing import Any
+
+import orbax.checkpoint as ocp
+
+from jaxspeech.errors import CheckpointError
+from jaxspeech.training.step import TrainState
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, keep_last: int) -> None:
+        self._folder = folder
+        options = ocp.CheckpointManagerOptions(
+            preservation_policy=ocp.checkpoint_managers.LatestN(keep_last),
+            cleanup_tmp_directories=True,
+        )
+        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+
+    @property
+    def latest_step(self) -> int:
+        """0 if nothing is saved."""
+        return self._manager.latest_step() or 0
+
+    def save(self, step: int, state: TrainState) -> None:
+        """Copies the state to the host and returns; the files are written in the background."""
+        self._manager.save(step, args=ocp.args.StandardSave(state._asdict()), force=True)
+
+    def restore(self, step: int, shapes: Any) -> TrainState:
+        """Reads a step onto the devices that the abstract state `shapes` names."""
+        try:
+            target = ocp.args.StandardRestore(shapes._asdict())
+            return TrainState(**self._manager.restore(step, args=target))
+        except Exception as error:  # Orbax passes on whatever its storage layer raises.
+            raise CheckpointError(
+                f"The checkpoint {self._folder / str(step)} cannot be read ({error!s:.200}). "
+                "If it is damaged, remove that folder to resume from the one before."
+            ) from None
+
+    def close(self) -> None:
+        """Waits until every save is on disk."""
+        self._manager.close()

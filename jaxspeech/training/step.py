@@ -1,0 +1,92 @@
+"""The compiled part of training: the state, and a donated data-parallel step."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxspeech.buckets import resize
+from jaxspeech.models.base import Params
+from jaxspeech.randomness import row_keys
+from jaxspeech.training.recipe import TrainConfig
+
+Batch = Mapping[str, Any]
+Loss = Callable[[Params, Batch, Array], Array]
+
+_INIT, _TRAIN, _VALIDATE = range(3)  # Separate streams of the one seed.
+
+
+class TrainState(NamedTuple):
+    params: Params
+    ema: Params
+    optimizer: optax.OptState
+
+
+class Report(NamedTuple):
+    loss: Array
+    grad_norm: Array
+
+
+def learning_rate(config: TrainConfig, updates: Any) -> Any:
+    """The rate after `updates` steps: a linear warm-up, halved at a fixed interval."""
+    warmup = jnp.minimum((updates + 1) / (config.warmup_steps + 1), 1)
+    return config.learning_rate * warmup * 0.5 ** (updates // config.halve_every)
+
+
+class Stepper:
+    """Compiled functions over a mesh of all devices. The state is replicated, batches are split."""
+
+    def __init__(self, config: TrainConfig, init: Callable[[Array], Params], loss: Loss) -> None:
+        self._config, self._init, self._loss = config, init, loss
+        self._optimizer = optax.adamw(
+            lambda updates: learning_rate(config, updates),
+            *config.adam_betas,
+            weight_decay=config.weight_decay,
+        )
+        self.mesh = Mesh(np.array(jax.devices()), ("data",))
+        replicated = NamedSharding(self.mesh, PartitionSpec())
+        self.new_state = jax.jit(self._new_state, out_shardings=replicated)
+        self.step = jax.jit(self._step, donate_argnums=0, out_shardings=replicated)
+        self.validation_loss = jax.jit(self._validation_loss)
+
+    def place(self, batch: Mapping[str, np.ndarray]) -> Batch:
+        """Splits a host batch over the devices, with empty rows added if it does not divide."""
+        rows = -(-len(batch["lengths"]) // self.mesh.size) * self.mesh.size
+        if rows > len(batch["lengths"]):
+            batch = {name: resize(array, rows) for name, array in batch.items()}
+        return jax.device_put(batch, NamedSharding(self.mesh, PartitionSpec("data")))
+
+    def _key(self, stream: int) -> Array:
+        return jax.random.fold_in(jax.random.key(self._config.seed), stream)
+
+    def _keys(self, stream: int, index: Array, batch: Batch) -> Array:
+        return row_keys(jax.random.fold_in(self._key(stream), index), len(batch["lengths"]))
+
+    def _new_state(self) -> TrainState:
+        params = self._init(self._key(_INIT))
+        return TrainState(params, params, self._optimizer.init(params))
+
+    def _step(self, state: TrainState, batch: Batch, step: Array) -> tuple[TrainState, Report]:
+        """Step number `step`, counted from 1. If its gradient is not finite, nothing changes."""
+        keys = self._keys(_TRAIN, step, batch)
+        loss, gradients = jax.value_and_grad(self._loss)(state.params, batch, keys)
+        norm = optax.tree.norm(gradients)
+        if limit := self._config.max_grad_norm:
+            gradients = optax.tree.scale(limit / jnp.maximum(norm, limit), gradients)
+        updates, optimizer = self._optimizer.update(gradients, state.optimizer, state.params)
+        params = optax.apply_updates(state.params, updates)
+        # A short memory at first, so that a short run's average forgets the random start.
+        decay = jnp.minimum(self._config.ema_decay, step / (step + 9))
+        ema = optax.incremental_update(params, state.ema, 1 - decay)
+        finite = jnp.isfinite(loss) & jnp.isfinite(norm)
+        state = optax.tree.where(finite, TrainState(params, ema, optimizer), state)
+        return state, Report(loss, norm)
+
+    def _validation_loss(self, params: Params, batch: Batch, index: Array) -> Array:
+        """The loss with the noise of validation batch `index`, the same at every validation."""
+        return self._loss(params, batch, self._keys(_VALIDATE, index, batch))
