@@ -134,7 +134,7 @@ class Contest:
     def _onnx_denoiser(self) -> Callable[..., Tensor]:
         import onnxruntime
 
-        path, names = self.folder / "denoiser.onnx", ("x", "t", "condition")
+        path, names = self.folder / "denoiser.onnx", ["x", "t", "condition"]
         example = torch.zeros(1, BINS, 8), torch.zeros(1, dtype=torch.int64), torch.zeros(1, 256, 8)
         axes = {"x": [0, 2], "t": [0], "condition": [0, 2]}
         with warnings.catch_warnings(action="ignore"):

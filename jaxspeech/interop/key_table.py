@@ -35,12 +35,15 @@ class Key:
     stored: str
     ours: str  # A path in the parameter tree, joined by slashes.
     layout: Layout = SAME
+    layer: int | None = None  # Its place on the first axis, where we stack layers.
 
 
-def layer_keys(stored: str, ours: str, layout: Layout = TRANSPOSED) -> Iterator[Key]:
+def layer_keys(
+    stored: str, ours: str, layout: Layout = TRANSPOSED, layer: int | None = None
+) -> Iterator[Key]:
     """The rows for a layer's weight and bias."""
-    yield Key(f"{stored}.weight", f"{ours}/kernel", layout)
-    yield Key(f"{stored}.bias", f"{ours}/bias")
+    yield Key(f"{stored}.weight", f"{ours}/kernel", layout, layer)
+    yield Key(f"{stored}.bias", f"{ours}/bias", SAME, layer)
 
 
 def fill_params(
@@ -59,9 +62,10 @@ def fill_params(
             "It comes from a modified network, or its config belongs to another model."
         )
     expected = traverse_util.flatten_dict(shapes, sep="/")
-    params = {}
+    parts: dict[str, dict[int | None, np.ndarray]] = {name: {} for name in expected}
     for key in table:
-        tensor, shape = tensors[key.stored], key.layout.stored_shape(expected[key.ours].shape)
+        tensor, shape = tensors[key.stored], expected[key.ours].shape
+        shape = key.layout.stored_shape(shape if key.layer is None else shape[1:])
         if tensor.shape != shape:
             raise CheckpointError(
                 f"{source}: {key.stored} has shape {list(tensor.shape)}, "
@@ -72,7 +76,11 @@ def fill_params(
                 f"{source}: {key.stored} holds NaN, infinite or quantised values. "
                 "Use an earlier or unquantised checkpoint."
             )
-        params[key.ours] = key.layout.to_ours(tensor)
+        parts[key.ours][key.layer] = key.layout.to_ours(tensor)
+    params = {
+        name: part[None] if None in part else np.stack([part[i] for i in range(len(part))])
+        for name, part in parts.items()
+    }
     return traverse_util.unflatten_dict(params, sep="/")
 
 

@@ -8,6 +8,8 @@ from jax import Array, lax
 from jaxspeech.ops import winograd
 from jaxspeech.ops.precision import Precision, compute_dtype, matmul, matmul_precision
 
+_WINOGRAD_CHANNELS = 128
+
 
 @flax.struct.dataclass
 class Kernel:
@@ -18,25 +20,18 @@ class Kernel:
 
 
 def prepare_kernel(
-    weights: Array, frames: int, precision: Precision = "float32", *, reused: bool = False
+    weights: Array, precision: Precision = "float32", *, reused: bool = False
 ) -> Kernel:
-    """Prepares `[width, inputs, outputs]` for inputs of `frames` positions over the whole batch."""
-    tile = _winograd_tile(weights.shape, frames, precision, reused)
+    """Prepares `[width, inputs, outputs]`, for one use or for many."""
+    width, inputs, _ = weights.shape
     weights = weights.astype(compute_dtype(precision))
-    return Kernel(winograd.transform_kernel(weights, tile) if tile else weights, precision)
-
-
-def _winograd_tile(
-    shape: tuple[int, ...], frames: int, precision: Precision, reused: bool
-) -> int | None:
-    """Larger tiles save more arithmetic but enlarge the kernel, which only long inputs repay."""
-    width, inputs, _ = shape
-    exact_enough = precision != "bfloat16"
-    if jax.default_backend() != "cpu" or not exact_enough or width != winograd.WIDTH:
-        return None
-    if inputs < 128 or frames < 64:
-        return None
-    return 6 if reused and frames >= 512 else 4
+    # Minimal filtering trades products for sums: a gain only where products are the bottleneck,
+    # and too inexact in bfloat16.
+    is_bottleneck = jax.default_backend() == "cpu" and inputs >= _WINOGRAD_CHANNELS
+    if is_bottleneck and width == winograd.WIDTH and precision != "bfloat16":
+        # A larger tile saves more products, but its kernel takes longer to transform.
+        return Kernel(winograd.transform_kernel(weights, tile=6 if reused else 4), precision)
+    return Kernel(weights, precision)
 
 
 def convolve(x: Array, kernel: Kernel, dilation: int = 1) -> Array:

@@ -22,10 +22,13 @@ def matmul_precision(precision: Precision) -> lax.Precision:
     }[precision]
 
 
-def matmul(x: Array, kernel: Array, precision: Precision = "float32") -> Array:
-    """`[..., inputs] @ [inputs, outputs]`, computed and returned in the given precision."""
+def matmul(
+    x: Array, kernel: Array, precision: Precision = "float32", bias: Array | None = None
+) -> Array:
+    """`[..., inputs] @ [inputs, outputs] + bias`, computed and returned in the given precision."""
     dtype = compute_dtype(precision)
-    # XLA's CPU back end transposes whole activations in the gradient of a product that is not 2-D.
+    # A plain 2-D product, and its gradient, is what every back end's fastest kernel expects.
     rows = x.reshape(-1, x.shape[-1]).astype(dtype)
     product = jnp.matmul(rows, kernel.astype(dtype), precision=matmul_precision(precision))
-    return product.reshape(*x.shape[:-1], kernel.shape[-1])
+    product = product.reshape(*x.shape[:-1], kernel.shape[-1])
+    return product if bias is None else product + bias.astype(dtype)

@@ -46,7 +46,7 @@ def _combine(matrix: np.ndarray, terms: Sequence[Array]) -> list[Array]:
 
 def transform_kernel(kernel: Array, tile: int) -> tuple[Array, ...]:
     """`[3, inputs, outputs]` to `tile + 2` matrices `[inputs, outputs]`."""
-    return tuple(_combine(_transforms(tile)[1], list(kernel)))
+    return tuple(_combine(_transforms(tile)[1], jnp.unstack(kernel)))
 
 
 def convolve(x: Array, matrices: Sequence[Array], dilation: int) -> Array:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import optax
 import orbax.checkpoint as ocp
 
 from jaxspeech.errors import CheckpointError
@@ -25,19 +26,24 @@ class Checkpoints:
 
     def save(self, step: int, state: TrainState) -> None:
         """Copies the state to the host and returns; the files are written in the background."""
-        self._manager.save(step, args=ocp.args.StandardSave(state._asdict()), force=True)
+        self._manager.save(step, args=ocp.args.StandardSave(_saved_part(state)), force=True)
 
     def restore(self, step: int, shapes: Any) -> TrainState:
         """Reads a step onto the devices that the abstract state `shapes` names."""
         try:
-            target = ocp.args.StandardRestore(shapes._asdict())
-            return TrainState(**self._manager.restore(step, args=target))
+            target = ocp.args.StandardRestore(_saved_part(shapes))
+            saved = self._manager.restore(step, args=target)
         except Exception as error:  # Orbax passes on whatever its storage layer raises.
             raise CheckpointError(
                 f"The checkpoint {self._folder / str(step)} cannot be read ({error!s:.200}). "
                 "If it is damaged, remove that folder to resume from the one before."
             ) from None
+        return TrainState(**saved, gradients=optax.tree.zeros_like(saved["params"]))
 
     def close(self) -> None:
         """Waits until every save is on disk."""
         self._manager.close()
+
+
+def _saved_part(state: TrainState) -> dict[str, Any]:
+    return {"params": state.params, "ema": state.ema, "optimizer": state.optimizer}

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax import Array
+from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxspeech.buckets import resize
@@ -25,6 +25,8 @@ class TrainState(NamedTuple):
     params: Params
     ema: Params
     optimizer: optax.OptState
+    # The last gradient, never saved. Donating it gives the next one memory that is already mapped.
+    gradients: Params
 
 
 class Report(NamedTuple):
@@ -51,7 +53,9 @@ class Stepper:
         self.mesh = Mesh(np.array(jax.devices()), ("data",))
         replicated = NamedSharding(self.mesh, PartitionSpec())
         self.new_state = jax.jit(self._new_state, out_shardings=replicated)
-        self.step = jax.jit(self._step, donate_argnums=0, out_shardings=replicated)
+        self.step = jax.jit(
+            self._step, donate_argnums=0, keep_unused=True, out_shardings=replicated
+        )
         self.validation_loss = jax.jit(self._validation_loss)
 
     def place(self, batch: Mapping[str, np.ndarray]) -> Batch:
@@ -69,23 +73,30 @@ class Stepper:
 
     def _new_state(self) -> TrainState:
         params = self._init(self._key(_INIT))
-        return TrainState(params, params, self._optimizer.init(params))
+        return TrainState(
+            params, params, self._optimizer.init(params), optax.tree.zeros_like(params)
+        )
 
     def _step(self, state: TrainState, batch: Batch, step: Array) -> tuple[TrainState, Report]:
         """Step number `step`, counted from 1. If its gradient is not finite, nothing changes."""
         keys = self._keys(_TRAIN, step, batch)
         loss, gradients = jax.value_and_grad(self._loss)(state.params, batch, keys)
         norm = optax.tree.norm(gradients)
-        if limit := self._config.max_grad_norm:
-            gradients = optax.tree.scale(limit / jnp.maximum(norm, limit), gradients)
-        updates, optimizer = self._optimizer.update(gradients, state.optimizer, state.params)
-        params = optax.apply_updates(state.params, updates)
-        # A short memory at first, so that a short run's average forgets the random start.
-        decay = jnp.minimum(self._config.ema_decay, step / (step + 9))
-        ema = optax.incremental_update(params, state.ema, 1 - decay)
+
+        def update(params: Params, ema: Params, optimizer: optax.OptState) -> tuple[Any, ...]:
+            limit = self._config.max_grad_norm
+            clipped = optax.tree.scale(limit / jnp.maximum(norm, limit) if limit else 1, gradients)
+            updates, optimizer = self._optimizer.update(clipped, optimizer, params)
+            params = optax.apply_updates(params, updates)
+            # A short memory at first, so that a short run's average forgets the random start.
+            decay = jnp.minimum(self._config.ema_decay, step / (step + 9))
+            return params, optax.incremental_update(params, ema, 1 - decay), optimizer
+
         finite = jnp.isfinite(loss) & jnp.isfinite(norm)
-        state = optax.tree.where(finite, TrainState(params, ema, optimizer), state)
-        return state, Report(loss, norm)
+        params, ema, optimizer = lax.cond(
+            finite, update, lambda *kept: kept, state.params, state.ema, state.optimizer
+        )
+        return TrainState(params, ema, optimizer, gradients), Report(loss, norm)
 
     def _validation_loss(self, params: Params, batch: Batch, index: Array) -> Array:
         """The loss with the noise of validation batch `index`, the same at every validation."""

@@ -15,7 +15,7 @@ from jaxspeech.models.base import Model, Params
 from jaxspeech.models.diffusion.config import DiffusionConfig
 from jaxspeech.models.diffusion.module import GaussianDiffusion
 from jaxspeech.models.diffusion.objective import Run
-from jaxspeech.models.dispatch import run_batch
+from jaxspeech.models.dispatch import Dispatcher
 from jaxspeech.ops.masks import sequence_mask
 from jaxspeech.sampling.names import SAMPLERS, SamplerName
 
@@ -112,7 +112,13 @@ class DiffusionModel(Model[DiffusionConfig]):
                 sequences[label] = checked(label, array, bins=config.bins)
 
         function = functools.partial(_sample, config, run)
-        return MelResult(run_batch(function, self.params, sequences, items, frames), frames)
+        mels = self._dispatcher.run(function, self.params, sequences, items, frames)
+        return MelResult(mels, frames)
+
+    @functools.cached_property
+    def _dispatcher(self) -> Dispatcher:
+        config = self.config
+        return Dispatcher(lambda params: (params, _stage(config, params)))
 
     def _plan_run(
         self, sampler: Any, steps: Any, speedup: Any, k_step: Any, *, shallow: bool
@@ -199,8 +205,14 @@ class DiffusionModel(Model[DiffusionConfig]):
         return facts
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def _stage(config: DiffusionConfig, params: Params) -> Any:
+    return GaussianDiffusion(config).bind({"params": params}).network.stage()
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _sample(config: DiffusionConfig, run: Run, params: Params, batch: dict[str, Array]) -> Array:
+def _sample(config: DiffusionConfig, run: Run, weights: Any, batch: dict[str, Array]) -> Array:
+    params, staged = weights
     module = GaussianDiffusion(config).bind({"params": params})
     condition = batch.get("condition")
     if condition is None:
@@ -211,4 +223,4 @@ def _sample(config: DiffusionConfig, run: Run, params: Params, batch: dict[str, 
         batch["seeds"]
     )
     mask = sequence_mask(batch["lengths"], condition.shape[1])
-    return module.sample(condition, keys, run, mask, batch.get("mel"), batch.get("noise"))
+    return module.sample(condition, keys, run, mask, batch.get("mel"), batch.get("noise"), staged)

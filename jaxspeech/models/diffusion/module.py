@@ -1,5 +1,6 @@
 """The pure Linen module that joins conditioner, network and objective."""
 
+import dataclasses
 import functools
 
 import chex
@@ -11,6 +12,7 @@ from jaxspeech.models.diffusion import objective
 from jaxspeech.models.diffusion.conditioner import Conditioner
 from jaxspeech.models.diffusion.config import DiffusionConfig
 from jaxspeech.models.diffusion.network import DiffNet
+from jaxspeech.models.diffusion.residual import Layer
 from jaxspeech.ops.masks import zero_padding
 from jaxspeech.sampling.driver import StagedDenoiser
 
@@ -22,9 +24,7 @@ class GaussianDiffusion(nn.Module):
 
     def setup(self) -> None:
         config, sizes = self.config, self.config.network
-        self.network = DiffNet(
-            config.bins, sizes.channels, sizes.layers, sizes.dilation_cycle, config.precision
-        )
+        self.network = DiffNet(config.bins, **dataclasses.asdict(sizes), precision=config.precision)
         if config.conditioner and config.mel:
             self.conditioner = Conditioner(
                 config.conditioner, sizes.condition_width, config.mel, config.precision
@@ -62,8 +62,12 @@ class GaussianDiffusion(nn.Module):
         mask: Array | None = None,
         mel: Array | None = None,
         noise: Array | None = None,
+        staged: list[Layer] | None = None,
     ) -> Array:
-        """A mel, from `[batch]` keys. With `mel`, the run is shallow and starts from it."""
+        """A mel, from `[batch]` keys. With `mel`, the run is shallow and starts from it.
+
+        `staged` is the network's `stage()`, for a caller who keeps it between runs.
+        """
         if noise is None:
             noise = objective.start_noise(keys, (*condition.shape[:2], self.config.bins))
         # A bound module cannot be called inside a plain scan.
@@ -73,7 +77,7 @@ class GaussianDiffusion(nn.Module):
             functools.partial(apply, method="embed_time"),
             functools.partial(apply, mask=mask, method="predict"),  # type: ignore[arg-type]
         )
-        prepared = self.network.prepare(condition, mask)
+        prepared = self.network.prepare(zero_padding(condition, mask), staged)
         mel = objective.sample(self.config.diffusion, denoiser, run, prepared, noise, keys, mel)
         return zero_padding(mel, mask)
 

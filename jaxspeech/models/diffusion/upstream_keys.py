@@ -5,6 +5,12 @@ from collections.abc import Iterator
 from jaxspeech.interop.key_table import POINTWISE, SAME, TRANSPOSED, Key, layer_keys
 from jaxspeech.models.diffusion.config import ConditionerConfig, DiffusionConfig
 
+_RESIDUAL_LAYER = (
+    ("dilated_conv", "conv", TRANSPOSED),
+    ("diffusion_projection", "time", TRANSPOSED),
+    ("conditioner_projection", "condition", POINTWISE),
+    ("output_projection", "output", POINTWISE),
+)
 # These are settings here.
 _SETTING_BUFFERS = ("betas", "spec_min", "spec_max")
 # These follow from `betas`.
@@ -46,11 +52,10 @@ def _network_keys(network: str, layers: int) -> Iterator[Key]:
     yield from layer_keys(f"{network}.mlp.0", "network/time_in")
     yield from layer_keys(f"{network}.mlp.2", "network/time_out")
     for i in range(layers):
-        stored, ours = f"{network}.residual_layers.{i}", f"network/layer_{i}"
-        yield from layer_keys(f"{stored}.dilated_conv", f"{ours}/conv")
-        yield from layer_keys(f"{stored}.diffusion_projection", f"{ours}/time")
-        yield from layer_keys(f"{stored}.conditioner_projection", f"{ours}/condition", POINTWISE)
-        yield from layer_keys(f"{stored}.output_projection", f"{ours}/output", POINTWISE)
+        for stored, ours, layout in _RESIDUAL_LAYER:
+            yield from layer_keys(
+                f"{network}.residual_layers.{i}.{stored}", f"network/stack/{ours}", layout, i
+            )
     yield from layer_keys(f"{network}.skip_projection", "network/skip", POINTWISE)
     yield from layer_keys(f"{network}.output_projection", "network/output", POINTWISE)
 
