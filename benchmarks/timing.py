@@ -64,6 +64,7 @@ def race(
         median, (_, first, memory) = statistics.median(times), firsts[name]
         lead = "" if name == OURS else f"{median / statistics.median(seconds[OURS]):.2f}x"
         print(
-            f"  {name:<15}{median:>7.3f} s{min(times):>7.3f} s{first:>10.1f} s{memory:>+9.0f} MB{lead:>10}",
+            f"  {name:<15}{median:>7.3f} s{min(times):>7.3f} s"
+            f"{first:>10.1f} s{memory:>+9.0f} MB{lead:>10}",
             flush=True,
         )

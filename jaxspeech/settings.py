@@ -1,10 +1,11 @@
 """Typed settings: frozen dataclasses, checked when they are read from YAML, JSON or overrides."""
 
+import collections
 import dataclasses
 import functools
 import json
 import typing
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -43,12 +44,10 @@ class Settings:
         return _adapter(type(self)).dump_python(self, mode="json")
 
 
-@functools.cache
-def _adapter(kind: type) -> pydantic.TypeAdapter[Any]:
-    return pydantic.TypeAdapter(kind)
+_adapter: Callable[[type], pydantic.TypeAdapter[Any]] = functools.cache(pydantic.TypeAdapter)
 
 
-def _explain(kind: type, error: Mapping[str, Any], section: str) -> str:
+def _explain(kind: Any, error: Mapping[str, Any], section: str) -> str:
     path = [str(part) for part in error["loc"]]
     # Inside a union, the location goes on with the name of the alternative that was tried.
     keys: list[str] = []
@@ -73,11 +72,24 @@ def _explain(kind: type, error: Mapping[str, Any], section: str) -> str:
     return f"{key} is {error['input']!r:.80}. {error['msg']}."
 
 
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, which YAML would let silently replace the first."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        counts = collections.Counter(str(key.value) for key, _ in node.value)
+        for key, count in counts.items():
+            if count > 1:
+                raise ValueError(f"the key {key} stands twice in one section. Remove one.")
+        return node
+
+
 def read_mapping(path: Path) -> dict[str, Any]:
     """Reads a YAML or JSON file whose top level is keys and values."""
-    parse = json.loads if path.suffix.lower() == ".json" else yaml.safe_load
     try:
-        values = parse(path.read_bytes())
+        content = path.read_bytes()
+        is_json = path.suffix.lower() == ".json"
+        values = json.loads(content) if is_json else yaml.load(content, _Loader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigError(f"{path} cannot be read: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict):

@@ -16,21 +16,34 @@ StrPath = str | os.PathLike[str]
 
 
 @contextlib.contextmanager
+def tentative_folder(path: Path) -> Iterator[None]:
+    """Makes a folder and its parents, and removes those that it made if they stay empty."""
+    made = [folder for folder in (path, *path.parents) if not folder.exists()]
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            for folder in made:
+                folder.rmdir()
+
+
+@contextlib.contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """Yields a path to write a file or folder at, which takes `target`'s place on success."""
     target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
-    draft, displaced = scratch / f"new{target.suffix}", scratch / "old"
-    try:
-        yield draft
-        if draft.is_dir() and target.is_dir():
-            target.rename(displaced)  # A rename cannot replace a folder that has content.
-        draft.replace(target)
-    finally:
-        if displaced.exists() and not target.exists():
-            displaced.rename(target)
-        shutil.rmtree(scratch)
+    with tentative_folder(target.parent):
+        scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
+        draft, displaced = scratch / f"new{target.suffix}", scratch / "old"
+        try:
+            yield draft
+            if draft.is_dir() and target.is_dir():
+                target.rename(displaced)  # A rename cannot replace a folder that has content.
+            draft.replace(target)
+        finally:
+            if displaced.exists() and not target.exists():
+                displaced.rename(target)
+            shutil.rmtree(scratch)
 
 
 def has_content(path: Path) -> bool:

@@ -1,10 +1,13 @@
 from pathlib import Path
 
+import jax
 import numpy as np
 
 import jaxspeech
+from jaxspeech.models.diffusion.config import DiffusionConfig
 
 DATA = Path(__file__).parent / "data"
+SPEECH = Path(jaxspeech.__file__).parent / "demo_speech"
 
 
 class Reference:
@@ -34,3 +37,34 @@ def assert_close(actual, expected, relative=1e-4):
     assert np.shape(actual) == np.shape(expected)
     assert np.isfinite(expected).all()
     np.testing.assert_allclose(actual, expected, rtol=0, atol=relative * np.abs(expected).max())
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+
+
+def tone(hz, seconds, rate=22050):
+    """A buzz with ten harmonics, peaking near 0.3."""
+    phase = 2 * np.pi * hz * np.arange(int(seconds * rate)) / rate
+    return sum(0.15 / k * np.sin(k * phase) for k in range(1, 11)).astype(np.float32)
+
+
+def assert_same_params(actual, expected):
+    jax.tree.map(np.testing.assert_array_equal, actual, expected)
+
+
+def random_model(**changes):
+    """A small diffusion model with every weight random, the last layer's included."""
+    values = {
+        "mel": {"bins": 8},
+        "network": {"channels": 16, "layers": 2, "condition_width": 6},
+        "conditioner": None,
+        "diffusion": {"timesteps": 20},
+        "sampling": {"speedup": 5},
+    }
+    config = DiffusionConfig.parse(values | changes, "the test")
+    shapes = jaxspeech.DiffusionModel.param_shapes(config)
+    scale = config.network.channels**-0.5
+    return jaxspeech.DiffusionModel(
+        config, jax.tree.map(lambda s: scale * normal(*s.shape), shapes)
+    )

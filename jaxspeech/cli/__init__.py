@@ -48,8 +48,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         _COMMANDS[arguments.command].run(arguments)
     except (UserError, OSError) as error:
-        names_a_file = isinstance(error, OSError) and error.filename
-        log.error("error: %s", f"{error.strerror}: {error.filename}" if names_a_file else error)
+        if isinstance(error, OSError) and error.filename:
+            log.error("error: %s: %s", error.strerror, error.filename)
+        else:
+            log.error("error: %s", error)
         return 1
     except KeyboardInterrupt:
         log.error("Interrupted.")

@@ -10,7 +10,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from jaxspeech.training.loop import prepare
+    from jaxspeech.training.prepare import prepare
     from jaxspeech.training.recipe import load_recipe
 
     prepare(load_recipe(arguments.recipe, arguments.overrides))

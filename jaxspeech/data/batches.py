@@ -22,6 +22,7 @@ def split_clips(
         validation = _pick(clips, min(held_out, int(len(clips) * _MOST_HELD_OUT)))
     else:
         by_name = {str(PurePosixPath(clip.name).with_suffix("")): clip for clip in clips}
+        by_name |= {clip.name: clip for clip in clips}
         for name in held_out:
             if name not in by_name:
                 raise ConfigError(
@@ -59,7 +60,7 @@ class CropBatches:
         self._speaker_rows = {name: row for row, name in enumerate(store.speakers)}
 
     def at(self, step: int) -> dict[str, np.ndarray]:
-        """Each feature as `[batch, crop, ...]`, zero-padded, with `lengths` and `speaker` `[batch]`."""
+        """Zero-padded features `[batch, crop, ...]`, with `lengths` and `speaker` `[batch]`."""
         random = np.random.default_rng([self._seed, step])
         frames = random.integers(self._ends[-1], size=self._batch_size)
         chosen = np.searchsorted(self._ends, frames, side="right")

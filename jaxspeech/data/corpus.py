@@ -52,15 +52,20 @@ def _read_ljspeech(root: Path) -> list[Recording]:
     by_id = {_clip_id(name): name for name in files}
     listed, absent = set(), []
     for number, line in enumerate(lines, 1):
-        clip_id = _clip_id(re.split(r"[|\t]", line)[0].strip().strip('"'))
+        # A spreadsheet may have changed the bars to tabs, commas or semicolons.
+        separator = next((mark for mark in "|\t" if mark in line), None)
+        first = line.partition(separator)[0] if separator else re.split("[,;]", line)[0]
+        clip_id = _clip_id(first.strip().strip('"'))
         if clip_id in by_id:
             listed.add(by_id[clip_id])
-        elif clip_id and listed:  # What precedes the first recording is a header.
+        elif clip_id:
             absent.append(f"{number} ({clip_id:.40})")
     if files and not listed:
         raise InputError(f"No line of {listing} names a file in wavs/. Write them as `name|text`.")
     if absent:
-        log.warning("%s: no recording for line %s.", listing, some_of(absent, 5))
+        log.warning(
+            "%s: passing over what names no recording, at line %s.", listing, some_of(absent, 5)
+        )
     if unlisted := sorted(files.keys() - listed):
         log.warning("Leaving out what %s does not list: %s.", listing, some_of(unlisted, 5))
     return [Recording(files[name], name, DEFAULT_SPEAKER) for name in listed]

@@ -50,7 +50,8 @@ class _Array(np.ndarray):
             return
         if math.prod(shape) * dtype.itemsize != len(data):
             raise ValueError(f"an array of shape {shape} holds {len(data)} bytes")
-        super().__setstate__((1, tuple(shape), dtype, bool(fortran_order), bytes(data)))
+        checked: Any = 1, tuple(shape), dtype, bool(fortran_order), bytes(data)
+        super().__setstate__(checked)
 
 
 def _array_from_buffer(data: bytes, described: _DType, shape: Any, order: Any) -> Any:

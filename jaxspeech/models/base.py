@@ -105,7 +105,7 @@ class Task(Protocol):
         """The task for a corpus with these speakers, in the order of their rows."""
 
     def loss(self, params: Params, batch: Mapping[str, Array], keys: Array) -> Array:
-        """The mean loss of features `[batch, frames, ...]` with `lengths` and `speaker` `[batch]`."""
+        """The mean loss on a batch of features `[batch, frames, ...]`, `lengths` and `speaker`."""
 
     def preview(self, params: Params, clip: Features, speaker: int) -> Preview: ...
 

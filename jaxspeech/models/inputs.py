@@ -1,4 +1,4 @@
-"""Host-side checks of what users pass to `generate`. Under `jit`, JAX would clamp without a word."""
+"""Host-side checks of what users pass to `generate`. Under `jit`, JAX would clamp silently."""
 
 import numbers
 from collections.abc import Mapping, Sequence

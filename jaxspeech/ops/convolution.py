@@ -43,7 +43,7 @@ def convolve(x: Array, kernel: Kernel, dilation: int = 1) -> Array:
     width, _, outputs = weights.shape
     reach = dilation * (width // 2)
     if jax.default_backend() == "cpu":
-        # XLA's CPU convolution, and its gradient above all, is slower than the same sum as a matmul.
+        # XLA's CPU convolution, and its gradient above all, is slower than this matmul.
         padded = jnp.pad(x, ((0, 0), (reach, reach), (0, 0)))
         taps = [padded[:, i * dilation : i * dilation + x.shape[1]] for i in range(width)]
         return matmul(jnp.concatenate(taps, -1), weights.reshape(-1, outputs), kernel.precision)

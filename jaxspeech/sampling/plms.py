@@ -23,7 +23,7 @@ _PLMS_BLENDS = np.array(
 
 
 def ddim(denoiser: Denoiser, x: Array, condition: Any, grid: Grid) -> Array:
-    """Deterministic DDIM (Song et al. 2021, arXiv:2010.02502) from `x` `[batch, time, channels]`."""
+    """DDIM (Song et al. 2021, arXiv:2010.02502) from `x` `[batch, time, channels]`."""
 
     def step(x: Array, noise: Array, memory: None, move: Any) -> tuple[Array, None]:
         return move.keep * x - move.push * noise, memory

@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
+from typing import Any
 
 import filelock
 
@@ -17,6 +18,8 @@ from jaxspeech.training.recipe import Recipe
 
 # Settings under `model` that leave the meaning of the weights as it is.
 _FREE_ON_RESUME = ("model.precision", "model.sampling.")
+_REMEMBERED_CLIPS = 64  # Enough to recognise a corpus that has moved, grown or shrunk.
+_START_ANEW = "To start a new run, set run_dir to a new folder."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,45 +42,69 @@ class RunFolder:
     def metrics(self) -> Path:
         return self.root / "metrics.jsonl"
 
-    def check_is_ours(self) -> None:
-        """Refuses a folder in which training would overwrite what no run of ours wrote."""
-        if (self.root / RUN_MANIFEST).is_file():
-            return
-        ours = self.checkpoints, self.model, self.samples, self.metrics
-        for path in (*ours, self.root / folder.MANIFEST, *self.root.glob("model_*.pt")):
-            if storage.has_content(path):
-                raise CheckpointError(
-                    f"{self.root} holds {path.name} but is not a jaxspeech run. "
-                    "Set run_dir to a new folder."
-                )
-
-    def check_continues(self, recipe: Recipe) -> None:
-        """Refuses a recipe whose model is not the one that the saved weights belong to."""
-        manifest = self.root / RUN_MANIFEST
-        if not (self.model.exists() or any(self.checkpoints.glob("[0-9]*"))):
-            return
-        stored = folder.read_manifest(manifest).get("recipe", {}).get("model")
-        before = parse_model_config(stored, manifest, "recipe.model").to_dict()
-        for key, old, new in differences(before, recipe.model.to_dict(), "model"):
-            if not key.startswith(_FREE_ON_RESUME):
-                raise ConfigError(
-                    f"The run in {self.root} has {key} = {old!r:.200}, but it is now {new!r:.200}. "
-                    "Put it back to resume, or set run_dir to a new folder."
-                )
-
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps a second job out for as long as this process lives."""
-        self.root.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self.root / ".lock").acquire(blocking=False)
-        except filelock.Timeout:
-            raise CheckpointError(
-                f"Another job is training in {self.root}. Stop it, or set run_dir to a new folder."
-            ) from None
-        with lock:
-            yield
+        """Keeps a second job out, for as long as this process lives."""
+        path = self.root / ".lock"
+        with storage.tentative_folder(self.root):
+            try:
+                lock = filelock.FileLock(path).acquire(blocking=False)
+            except filelock.Timeout:
+                raise CheckpointError(
+                    f"Another job is training in {self.root}. {_START_ANEW}"
+                ) from None
+            with lock:
+                try:
+                    yield
+                finally:
+                    if not self._manifest.exists():  # No run began, so leave nothing behind.
+                        path.unlink(missing_ok=True)
 
-    def write_manifest(self, recipe: Recipe) -> None:
+    def check_admits(self, recipe: Recipe, clips: Set[str]) -> None:
+        """Refuses, before features are computed, a folder that holds something else."""
+        if not self._manifest.is_file():
+            ours = self.checkpoints, self.model, self.samples, self.metrics
+            for path in (*ours, self.root / folder.MANIFEST, *self.root.glob("model_*.pt")):
+                if storage.has_content(path):
+                    raise CheckpointError(
+                        f"{self.root} holds {path.name} but is not a jaxspeech run. {_START_ANEW}"
+                    )
+        elif saved := self._saved_run():
+            self._check_same_model(saved, recipe, speakers_known=False)
+            if clips.isdisjoint(saved["some_clips"]):
+                raise ConfigError(
+                    f"The run in {self.root} was trained on other recordings than those in "
+                    f"data.path ({recipe.data.path}). {_START_ANEW}"
+                )
+
+    def adopt(self, recipe: Recipe, clips: Sequence[str]) -> None:
+        """Makes the folder the run of this recipe, whose model now names its speakers."""
+        if saved := self._saved_run():
+            self._check_same_model(saved, recipe, speakers_known=True)
         manifest = {"format_version": folder.FORMAT_VERSION, "recipe": recipe.to_dict()}
-        storage.write_json(self.root / RUN_MANIFEST, manifest)
+        spread = clips[:: -(-len(clips) // _REMEMBERED_CLIPS)]
+        storage.write_json(self._manifest, manifest | {"some_clips": spread})
+
+    @property
+    def _manifest(self) -> Path:
+        return self.root / RUN_MANIFEST
+
+    def _saved_run(self) -> dict[str, Any] | None:
+        """The manifest, once there are weights to protect."""
+        if self.model.exists() or any(path.name.isdecimal() for path in self.checkpoints.glob("*")):
+            return folder.read_manifest(self._manifest)
+        return None
+
+    def _check_same_model(
+        self, saved: dict[str, Any], recipe: Recipe, speakers_known: bool
+    ) -> None:
+        before = parse_model_config(saved["recipe"]["model"], self._manifest, "recipe.model")
+        for key, old, new in differences(before.to_dict(), recipe.model.to_dict(), "model"):
+            if key.startswith(_FREE_ON_RESUME) or (
+                key.endswith(".speakers") and not speakers_known
+            ):
+                continue
+            raise ConfigError(
+                f"The run in {self.root} has {key} = {old!r:.200}, but it is now {new!r:.200}, "
+                f"so it cannot resume. {_START_ANEW}"
+            )

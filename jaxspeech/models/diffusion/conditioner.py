@@ -58,7 +58,7 @@ class Conditioner(nn.Module):
 
 
 def harmonic_pattern(f0: Array, spec: MelSpec) -> Array:
-    """`[batch, time]` Hz to `[batch, time, bins]`: the ripple that such a pitch leaves in a log mel.
+    """`[batch, time]` Hz to `[batch, time, bins]`: the ripple that the pitch leaves in a log mel.
 
     From f0 alone a network needs hours of speech to learn where harmonics fall, and it learns only
     the pitches that it has heard.

@@ -73,7 +73,7 @@ def _tensor(checkpoint: Checkpoint, name: str, rank: int) -> np.ndarray:
         raise missing_tensors(checkpoint.path, [name])
     if tensor.ndim != rank or not tensor.size:
         raise CheckpointError(
-            f"{checkpoint.path}: {name} has shape {list(tensor.shape)}, but needs {rank} filled axes."
+            f"{checkpoint.path}: {name} has shape {list(tensor.shape)}, but needs {rank} axes."
         )
     return tensor
 

@@ -4,7 +4,6 @@ import functools
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxspeech.models.diffusion.config import ProcessConfig
@@ -29,12 +28,12 @@ class Run(Settings):
 
 def normalise(process: ProcessConfig, mel: Array) -> Array:
     """Maps `spec_min` to -1 and `spec_max` to 1."""
-    low, high = np.float32(process.spec_min), np.float32(process.spec_max)
+    low, high = jnp.asarray(process.spec_min), jnp.asarray(process.spec_max)
     return (mel - low) / (high - low) * 2 - 1
 
 
 def denormalise(process: ProcessConfig, x: Array) -> Array:
-    low, high = np.float32(process.spec_min), np.float32(process.spec_max)
+    low, high = jnp.asarray(process.spec_min), jnp.asarray(process.spec_max)
     return (x + 1) / 2 * (high - low) + low
 
 
