@@ -38,7 +38,7 @@ def discrete_denoiser(schedule):
 
 
 def solver_error(name, moves):
-    times = np.linspace(2.5, -3.5, moves + 1)
+    times = np.linspace(4, -1, moves + 1)
     grid = sampling.Grid(times, -np.logaddexp(0, 2 * times) / 2)
     # The exact flow keeps each point's z-score.
     z = np.linspace(-2, 2, 9).reshape(1, 3, 3)

@@ -23,6 +23,7 @@ INDEX = "features.json"
 SHARD_BYTES = 1 << 28
 
 Features = Mapping[str, np.ndarray]
+"""One clip's arrays by name, each `[frames, ...]`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,8 +83,8 @@ def _shard_name(shard: int) -> str:
 
 
 def _check_replaceable(folder: Path) -> None:
-    for path in folder.glob("[!.]*"):
-        if path.name != INDEX and not path.match("features-*.safetensors"):
+    for path in folder.glob("*"):
+        if not any(map(path.match, (INDEX, "features-*.safetensors", ".DS_Store", "._*"))):
             raise InputError(
                 f"{folder} holds {path.name}, which building features there would delete. "
                 "Set data.features_dir to a folder of their own."

@@ -59,7 +59,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
         if name in tensors:
             raise CheckpointError(f"{path} holds {name} twice, under different wrapper prefixes.")
         is_whole = tensor.dtype.kind in "biuc"
-        tensors[name] = np.asarray(tensor, None if is_whole else np.float32)
+        with np.errstate(all="ignore"):  # What is not finite is refused by name later.
+            tensors[name] = np.asarray(tensor, None if is_whole else np.float32)
     extras = {key: value for key, value in content.items() if key not in (*_WEIGHT_SETS, *found)}
     return Checkpoint(path, _fold_weight_norm(tensors, path), extras)
 

@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxspeech.audio.mel import MelSpec
+from jaxspeech.data.store import Features
 from jaxspeech.interop.checkpoint import Checkpoint
 from jaxspeech.models import folder
 from jaxspeech.ops.precision import Precision
@@ -21,8 +22,6 @@ from jaxspeech.settings import Settings
 from jaxspeech.storage import StrPath
 
 Params = dict[str, Any]
-Features = Mapping[str, np.ndarray]
-"""One clip's arrays by name, each `[frames, ...]`."""
 ConfigSource = StrPath | Mapping[str, Any] | None
 """An upstream config: its path, its values, or None for the file beside the checkpoint."""
 

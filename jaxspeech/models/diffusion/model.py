@@ -132,7 +132,8 @@ class DiffusionModel(Model[DiffusionConfig]):
             raise InputError(
                 f"This model is shallow-only: it was trained on the lowest {trained} of "
                 f"{process.timesteps} noise levels (k_step_max), so it cannot start from pure "
-                f"noise. Give it a `mel` to start from, and a `k_step` of at most {trained}."
+                f"noise. Give it a `mel` to start from, and a `k_step` of at most {trained} "
+                "(--k-step on the command line)."
             )
         if shallow_only and k_step is None:
             k_step = trained

@@ -144,7 +144,8 @@ class ResidualStack(nn.Module):
         skips = jnp.zeros_like(hidden, jnp.float32)
         for i, (layer, projected) in enumerate(prepared):
             residual, skip = _apply(layer, self._dilation(i), hidden, time[:, i], projected, mask)
-            hidden, skips = compute_once(_merge, hidden, residual), skips + skip
+            hidden = compute_once(_merge, hidden, residual, weights=layer.residual.bias)
+            skips += skip
         return skips
 
     def _params(self) -> dict[str, Any]:

@@ -10,8 +10,9 @@ from jax import Array
 
 from jaxspeech.audio.files import read_audio
 from jaxspeech.audio.griffin_lim import mel_to_audio
+from jaxspeech.data.store import Features
 from jaxspeech.errors import ConfigError
-from jaxspeech.models.base import Features, Params, Preview
+from jaxspeech.models.base import Params, Preview
 from jaxspeech.models.diffusion import features
 from jaxspeech.models.diffusion.config import CEPSTRA, DiffusionConfig
 from jaxspeech.models.diffusion.model import DiffusionModel
