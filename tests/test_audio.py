@@ -45,7 +45,7 @@ def test_short_and_silent_clips_give_finite_aligned_features(samples, level):
     clip = level * tone(200, 1)[:samples]
     mel, volume = audio.mel_spectrogram(clip, SPEC), audio.track_volume(clip, SPEC)
     f0 = fill_unvoiced(audio.track_pitch(clip, SPEC))
-    for feature in (mel, volume, f0, normalised_cepstra(mel, volume, 20)):
+    for feature in (mel, volume, f0, normalised_cepstra(mel, volume, SPEC, 20)):
         assert len(feature) == max(samples // 256, 1)
         assert np.isfinite(feature).all()
 
@@ -66,7 +66,7 @@ def test_pitch_and_volume_are_right_and_on_time():
 def test_cepstra_ignore_gain_and_pauses(speech):
     def cepstra(clip):
         return normalised_cepstra(
-            audio.mel_spectrogram(clip, SPEC), audio.track_volume(clip, SPEC), 20
+            audio.mel_spectrogram(clip, SPEC), audio.track_volume(clip, SPEC), SPEC, 20
         )
 
     plain = cepstra(speech)[:-4]

@@ -46,9 +46,8 @@ class MelSpec(Settings):
         return (self.n_fft - self.hop) // 2
 
 
-@functools.cache
-def filterbank(spec: MelSpec) -> np.ndarray:
-    """`[n_fft // 2 + 1, bins]` triangles of equal area: librosa's, without its slow import."""
+def band_edges(spec: MelSpec) -> np.ndarray:
+    """`[bins + 2]` Hz: bin i rises from edge i, peaks at the next and ends at the one after."""
     # Slaney's scale is linear up to 15 mels (1 kHz), and then 27 mels span a factor of 6.4.
     per_mel = np.log(6.4) / 27
     low, high = (
@@ -56,7 +55,13 @@ def filterbank(spec: MelSpec) -> np.ndarray:
         for hz in (spec.fmin, spec.fmax)
     )
     mels = np.linspace(low, high, spec.bins + 2)
-    edges = np.where(mels < 15, mels / 0.015, 1000 * np.exp((mels - 15) * per_mel))
+    return np.where(mels < 15, mels / 0.015, 1000 * np.exp((mels - 15) * per_mel))
+
+
+@functools.cache
+def filterbank(spec: MelSpec) -> np.ndarray:
+    """`[n_fft // 2 + 1, bins]` triangles of equal area: librosa's, without its slow import."""
+    edges = band_edges(spec)
     left, peak, right = edges[:-2], edges[1:-1], edges[2:]
     hz = np.fft.rfftfreq(spec.n_fft, 1 / spec.sample_rate)[:, None]
     triangles = np.minimum((hz - left) / (peak - left), (right - hz) / (right - peak)).clip(0)

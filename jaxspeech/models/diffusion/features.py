@@ -17,5 +17,5 @@ def analyse(
     mel, volume = mel_spectrogram(audio, spec), track_volume(audio, spec)
     features = {"mel": mel, "f0": fill_unvoiced(track_pitch(audio, spec)), "volume": volume}
     if conditioner.encoder == CEPSTRA:
-        features["units"] = normalised_cepstra(mel, volume, conditioner.unit_width)
+        features["units"] = normalised_cepstra(mel, volume, spec, conditioner.unit_width)
     return features
