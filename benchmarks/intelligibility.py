@@ -25,6 +25,7 @@ RECOGNISER, RATE = "facebook/wav2vec2-base-960h", 16000
 @functools.cache
 def _recogniser() -> tuple[transformers.Wav2Vec2Processor, transformers.Wav2Vec2ForCTC]:
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     return (
         transformers.Wav2Vec2Processor.from_pretrained(RECOGNISER),
         transformers.Wav2Vec2ForCTC.from_pretrained(RECOGNISER).eval(),

@@ -74,6 +74,20 @@ def test_cepstra_ignore_gain_and_pauses(speech):
     assert np.abs(changed - plain).mean() < 0.02
 
 
+def test_cepstra_do_not_reveal_the_pitch():
+    def cepstra(hz):
+        """Of a buzz with the same envelope and mean magnitude at any pitch, between two noises."""
+        harmonics = np.arange(hz, 8000, hz)[:, None]
+        phases = 2 * np.pi * harmonics * np.arange(11025) / 22050
+        buzz = (hz * 1e-5 * np.cos(phases + harmonics**2)).sum(axis=0)
+        noise = 0.01 * normal(11025)
+        clip = np.concatenate([noise, buzz, np.convolve(noise, np.ones(5), "same")])
+        mel, volume = audio.mel_spectrogram(clip, SPEC), audio.track_volume(clip, SPEC)
+        return normalised_cepstra(mel, volume, SPEC, 20)[50:80].mean(axis=0)
+
+    assert np.abs(cepstra(200) - cepstra(380))[10:].max() < 0.2
+
+
 def test_griffin_lim_inverts_the_mel_and_ignores_padding(speech):
     mel = audio.mel_spectrogram(speech, SPEC)[:128]
     alone = audio.mel_to_audio(mel[:100], SPEC)

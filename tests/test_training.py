@@ -182,6 +182,9 @@ def test_format_1_opens_and_resumes(command, tmp_path):
     )
     assert_close(mel, np.load(run / "expected_mel.npy"))
     assert main(["train", *command(run, 41)]) == 0
+    rebuilt = FeatureStore(run / "features")
+    for name, array in rebuilt.read(rebuilt.clips[0]).items():
+        assert_close(array, clip[name][0], 1e-3)  # Stored models rely on what the features mean.
     losses = dict(metric(run, "loss"))
     assert losses[41] < 0.5 * losses[1]
 
