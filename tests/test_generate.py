@@ -1,6 +1,7 @@
 """The friendly layer: padding, seeds, speakers, and bad input."""
 
 import dataclasses
+import pickle
 
 import jax
 import numpy as np
@@ -73,6 +74,12 @@ def test_weights_edited_in_place_are_used():
         after, dataclasses.replace(model).generate(condition=normal(1, 9, 6)).mel
     )
     assert not np.allclose(after, before)
+
+
+def test_a_used_model_can_be_pickled(sovits):
+    mel = sovits.generate().mel
+    copy = pickle.loads(pickle.dumps(sovits.model))
+    np.testing.assert_array_equal(copy.generate(**sovits.inputs).mel, mel)
 
 
 def test_bfloat16_is_close_to_float32(sovits):

@@ -25,7 +25,9 @@ def test_scanned_and_unrolled_layers_agree(sizes):
     @jax.jit
     def both():
         net = bind(model).network
-        return net(x, t, condition), net.predict(x, net.embed_time(t), net.prepare(condition))
+        return net(x, t, condition), net.predict(
+            x, net.embed_time(t), net.prepare(condition, net.stage())
+        )
 
     assert_close(*both(), 1e-5)
 
@@ -73,6 +75,19 @@ def test_a_network_that_predicts_the_clean_mel_is_followed(sampler):
     mel = model.generate(condition=normal(1, 40, 6), sampler=sampler, steps=10).mel
     assert mel.mean() == pytest.approx(-12 + 14 * 0.75, abs=0.02)
     assert mel.std() < 0.08
+
+
+def test_long_input_in_windows_equals_the_whole(monkeypatch):
+    module = bind(random_model(network=network(layers=3, cycle=3)))
+    mask, keys = np.arange(50) < np.array([[50], [29]]), jax.random.split(jax.random.key(0), 2)
+
+    def sample():
+        return jax.jit(lambda: module.sample(normal(2, 50, 6), keys, Run(steps=4), mask))()
+
+    whole = sample()
+    monkeypatch.setattr("jaxspeech.models.diffusion.network.LONGEST_WHOLE", 20)
+    monkeypatch.setattr("jaxspeech.models.diffusion.network.WINDOW", 16)
+    assert_close(sample(), whole, 1e-6)
 
 
 def test_the_module_samples_alike_under_jit_vmap_and_pmap():

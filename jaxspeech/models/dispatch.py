@@ -22,6 +22,10 @@ class Dispatcher:
         self._mesh: Mesh | None = None
         self._staged: Any = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copied or pickled model starts without what is staged on these devices."""
+        return Dispatcher, (self._stage,)
+
     def run(
         self,
         function: Callable[[Any, dict[str, Array]], Array],

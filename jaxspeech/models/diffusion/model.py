@@ -86,12 +86,10 @@ class DiffusionModel(Model[DiffusionConfig]):
             others = units, f0, volume, speaker, key_shift, speaker_embedding
             if any(other is not None for other in others):
                 reason = (
-                    "`condition` was given"
-                    if config.conditioner
-                    else "This model has no conditioner"
+                    "`condition` was given" if config.conditioner else "There is no conditioner"
                 )
                 raise InputError(
-                    f"{reason}, so pass `condition` and no units, f0, volume or speaker."
+                    f"{reason}, so give this model `condition` and no units, f0, volume or speaker."
                 )
             name, first, width = "condition", condition, config.network.condition_width
         first = inputs.float_array(name, first, batch=None, time=None, channels=width)
@@ -117,8 +115,7 @@ class DiffusionModel(Model[DiffusionConfig]):
 
     @functools.cached_property
     def _dispatcher(self) -> Dispatcher:
-        config = self.config
-        return Dispatcher(lambda params: (params, _stage(config, params)))
+        return Dispatcher(functools.partial(_with_staged, self.config))
 
     def _plan_run(
         self, sampler: Any, steps: Any, speedup: Any, k_step: Any, *, shallow: bool
@@ -196,14 +193,16 @@ class DiffusionModel(Model[DiffusionConfig]):
         if conditioner := config.conditioner:
             width = conditioner.speaker_embedding_width
             facts["units"] = f"{conditioner.encoder}, {conditioner.unit_width} wide"
-            facts["speakers"] = (
-                f"embeddings, {width} wide" if width else some_of(conditioner.speakers)
-            )
+            names = some_of(conditioner.speakers)
+            facts["speakers"] = f"embeddings, {width} wide" if width else names
         if origin := config.origin:
-            facts["origin"] = origin.project + (
-                "" if origin.step is None else f", step {origin.step}"
-            )
+            step = "" if origin.step is None else f", step {origin.step}"
+            facts["origin"] = origin.project + step
         return facts
+
+
+def _with_staged(config: DiffusionConfig, params: Params) -> tuple[Params, Any]:
+    return params, _stage(config, params)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -220,8 +219,7 @@ def _sample(config: DiffusionConfig, run: Run, weights: Any, batch: dict[str, Ar
         condition = module.condition(
             batch["units"], batch["f0"], batch["volume"], batch["speaker"], batch["key_shift"]
         )
-    keys = jax.vmap(lambda pair: jax.random.fold_in(jax.random.key(pair[0]), pair[1]))(
-        batch["seeds"]
-    )
+    seeds, rows = batch["seeds"].T
+    keys = jax.vmap(jax.random.fold_in)(jax.vmap(jax.random.key)(seeds), rows)
     mask = sequence_mask(batch["lengths"], condition.shape[1])
     return module.sample(condition, keys, run, mask, batch.get("mel"), batch.get("noise"), staged)

@@ -14,7 +14,6 @@ from jaxspeech.models.diffusion.config import DiffusionConfig
 from jaxspeech.models.diffusion.network import DiffNet
 from jaxspeech.models.diffusion.residual import Layer
 from jaxspeech.ops.masks import zero_padding
-from jaxspeech.sampling.driver import StagedDenoiser
 
 
 class GaussianDiffusion(nn.Module):
@@ -70,14 +69,8 @@ class GaussianDiffusion(nn.Module):
         """
         if noise is None:
             noise = objective.start_noise(keys, (*condition.shape[:2], self.config.bins))
-        # A bound module cannot be called inside a plain scan.
-        network, variables = self.network.unbind()
-        apply = functools.partial(network.apply, variables)
-        denoiser = StagedDenoiser(
-            functools.partial(apply, method="embed_time"),
-            functools.partial(apply, mask=mask, method="predict"),  # type: ignore[arg-type]
-        )
-        prepared = self.network.prepare(zero_padding(condition, mask), staged)
+        mask = jnp.ones(condition.shape[:2], bool) if mask is None else mask
+        denoiser, prepared = self.network.as_denoiser(condition, mask, staged)
         mel = objective.sample(self.config.diffusion, denoiser, run, prepared, noise, keys, mel)
         return zero_padding(mel, mask)
 

@@ -1,6 +1,9 @@
 """DiffNet (Liu et al. 2022, arXiv:2105.02446): a non-causal WaveNet that denoises a mel."""
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -12,6 +15,12 @@ from jaxspeech.layers.linear import Dense
 from jaxspeech.models.diffusion.residual import Layer, ResidualStack
 from jaxspeech.ops.masks import zero_padding
 from jaxspeech.ops.precision import Precision
+from jaxspeech.ops.windows import map_windows
+from jaxspeech.sampling.driver import StagedDenoiser
+
+# Every layer's projected condition takes 80 kB a frame at full size. Past this many frames a
+# sampler projects it again at each call, one window at a time.
+LONGEST_WHOLE, WINDOW = 4096, 1024
 
 Prepared = list[tuple[Layer, Array]]
 """Each layer's staged weights and its projected condition, `[batch, time, 2 * channels]`."""
@@ -59,9 +68,32 @@ class DiffNet(nn.Module):
     def stage(self) -> list[Layer]:
         return self.stack.stage()
 
-    def prepare(self, condition: Array, staged: list[Layer] | None = None) -> Prepared:
-        layers = staged or self.stage()
-        return [(layer, layer.condition(condition, self.precision)) for layer in layers]
+    def prepare(self, condition: Array, staged: list[Layer]) -> Prepared:
+        return [(layer, layer.condition(condition, self.precision)) for layer in staged]
+
+    @nn.nowrap
+    def as_denoiser(
+        self, condition: Array, mask: Array, staged: list[Layer] | None = None
+    ) -> tuple[StagedDenoiser, Any]:
+        """This bound network as a solver's denoiser, and the condition to pass along with it."""
+        layers, condition = staged or self.stage(), zero_padding(condition, mask)
+        # A bound module cannot be called inside a plain scan.
+        network, variables = self.unbind()
+        apply: Callable[..., Any] = functools.partial(network.apply, variables)
+        embed_time = functools.partial(apply, method="embed_time")
+        if condition.shape[1] <= LONGEST_WHOLE:
+            predict = functools.partial(apply, mask=mask, method="predict")
+            return StagedDenoiser(embed_time, predict), self.prepare(condition, layers)
+
+        def predict_in_windows(x: Array, time: Array, condition: Array) -> Array:
+            def predict_window(x: Array, condition: Array, mask: Array) -> Array:
+                prepared = apply(condition, layers, method="prepare")
+                return apply(x, time, prepared, mask, method="predict")
+
+            return map_windows(predict_window, (x, condition, mask), WINDOW, reach)
+
+        reach = self.stack.reach
+        return StagedDenoiser(embed_time, predict_in_windows), condition
 
     def embed_time(self, t: Array) -> Array:
         """`[n]` times to `[n, layers, channels]`."""

@@ -148,6 +148,11 @@ class ResidualStack(nn.Module):
             skips += skip
         return skips
 
+    @property
+    def reach(self) -> int:
+        """How many frames to either side an output depends on."""
+        return sum(map(self._dilation, range(self.layers)))
+
     def _params(self) -> dict[str, Any]:
         return {"condition": self.condition(), "conv": self.conv(), "output": self.output()}
 

@@ -93,16 +93,11 @@ class UpstreamConfig:
         spec = {"sample_rate": rate, "hop": hop, "bins": bins}
         # The vocoder's path is relative to the project's root, which lies above the checkpoint.
         relative = Path(str(self.get("vocoder.ckpt")).replace("\\", "/")).parent / "config.json"
-        candidates = [
-            root / relative for root in checkpoint.absolute().parents if relative.parent.name
-        ]
-        for path in filter(Path.is_file, candidates):
+        roots = checkpoint.absolute().parents if relative.parent.name else ()
+        for path in filter(Path.is_file, (root / relative for root in roots)):
             vocoder = UpstreamConfig(read_mapping(path), path)
-            if [vocoder.get(key) for key in ("sampling_rate", "hop_size", "num_mels")] == [
-                rate,
-                hop,
-                bins,
-            ]:
+            stated = [vocoder.get(key) for key in ("sampling_rate", "hop_size", "num_mels")]
+            if stated == [rate, hop, bins]:
                 log.info("The mel's FFT size and band come from %s.", path)
                 return spec | {ours: vocoder.require(key) for ours, key in _VOCODER_FIELDS.items()}
         log.info(
