@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -127,6 +128,22 @@ def test_steps_that_are_not_finite_stop_the_run(command, copied, monkeypatch, ca
     assert "10 steps in a row" in capsys.readouterr().err
     assert metric(copied, "skipped") == [(step, True) for step in range(41, 51)]
     assert_same_params(jaxspeech.load(copied).params, before)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_saves_its_step(command, copied, monkeypatch, number):
+    at, handler = CropBatches.at, signal.getsignal(number)
+
+    def interrupted(self, step):
+        if step == 43:
+            signal.raise_signal(number)
+        return at(self, step)
+
+    monkeypatch.setattr(CropBatches, "at", interrupted)
+    assert main(["train", *command(copied, 99)]) == 130
+    assert metric(copied, "loss")[-1][0] == 43
+    assert (copied / "checkpoints/43").is_dir()
+    assert signal.getsignal(number) == handler
 
 
 def test_nothing_overwrites_a_run_or_a_model(command, corpus, copied, tmp_path, capsys):

@@ -12,6 +12,7 @@ from jaxspeech.data.batches import CropBatches, split_clips
 from jaxspeech.errors import CheckpointError
 from jaxspeech.models.registry import FAMILIES
 from jaxspeech.training.checkpoints import Checkpoints
+from jaxspeech.training.interrupts import deferred_interrupts
 from jaxspeech.training.monitor import Monitor
 from jaxspeech.training.prepare import prepare
 from jaxspeech.training.recipe import Recipe
@@ -40,6 +41,7 @@ def train(recipe: Recipe) -> None:
             store, training, config.batch_size, recipe.data.crop_frames, config.seed
         )
         validator = Validator(recipe, task, stepper, store, held_out or training)
+        interrupt = stack.enter_context(deferred_interrupts())
         checkpoints = Checkpoints(run.checkpoints, config.keep_last)
         stack.callback(checkpoints.close)
 
@@ -62,14 +64,17 @@ def train(recipe: Recipe) -> None:
         for step in range(start + 1, config.steps + 1):
             state, report = stepper.step(state, stepper.place(batches.at(step)), step)
             monitor.record(step, report)
-            is_last = step == config.steps
-            if is_last or step % config.save_every == 0:
+            is_last, must_stop = step == config.steps, interrupt.is_set()
+            if is_last or must_stop or step % config.save_every == 0:
                 monitor.catch_up()
                 checkpoints.save(step, state, then=publisher(state))
             if is_last or step % config.validate_every == 0:
                 monitor.catch_up()
                 monitor.write(step, val_loss=validator.loss(state.ema))
                 validator.write_sample(state.ema, step, run.samples)
+            if must_stop:
+                log.info("Saving step %d. The same command resumes from it.", step)
+                break
 
 
 def _resume_or_start(
