@@ -5,17 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxspeech.audio.mel import MelSpec
+from jaxspeech.audio.mel import MelSpec, band_edges
 from jaxspeech.storage import staged
 
 
 def draw_mels(path: Path, mels: Mapping[str, np.ndarray], spec: MelSpec) -> None:
     """Saves titled `[frames, bins]` mels one above the other, on the first one's colour scale."""
-    # These take seconds to import, and only pictures need them.
-    from librosa import mel_frequencies
+    # Slow to import, and only pictures need it.
     from matplotlib.figure import Figure
 
-    centres = mel_frequencies(spec.bins + 2, fmin=spec.fmin, fmax=spec.fmax)[1:-1]
+    centres = band_edges(spec)[1:-1]
     ticks = [hz for hz in (250, 500, 1000, 2000, 4000, 8000) if centres[0] <= hz <= centres[-1]]
     first = next(iter(mels.values()))
     figure = Figure(figsize=(11, 2.6 * len(mels)), layout="constrained")

@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -27,15 +27,13 @@ class Checkpoints:
         self._background = ThreadPoolExecutor(1)
         self._saving: Future[None] | None = None
 
-    def restore(self, shapes: TrainState) -> tuple[int, TrainState] | None:
-        """The newest readable step and its state, on the devices that `shapes` names."""
-        paths = [path for path in self._folder.glob("*") if path.name.isdecimal()]
-        paths.sort(key=lambda path: int(path.name), reverse=True)
+    def restore(self, paths: Sequence[Path], shapes: TrainState) -> tuple[int, TrainState] | None:
+        """The step and state of the first readable path, on the devices that `shapes` names."""
         failures = []
         for path in paths:
             try:
                 with ocp.StandardCheckpointer() as reader:
-                    saved = reader.restore(path / "default", _saved_part(shapes))
+                    saved = reader.restore(path.resolve() / "default", _saved_part(shapes))
             except Exception as error:  # Orbax passes on whatever its storage layer raises.
                 failures.append(" ".join(str(error).split()))
                 continue

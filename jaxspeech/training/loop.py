@@ -80,7 +80,7 @@ def train(recipe: Recipe) -> None:
 def _resume_or_start(
     run: RunFolder, checkpoints: Checkpoints, stepper: Stepper
 ) -> tuple[int, TrainState]:
-    if restored := checkpoints.restore(stepper.new_state.eval_shape()):
+    if restored := checkpoints.restore(run.saved_steps(), stepper.new_state.eval_shape()):
         log.info("Resuming %s from step %d.", run.root, restored[0])
         return restored
     if run.model.exists():

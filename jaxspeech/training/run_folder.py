@@ -42,6 +42,11 @@ class RunFolder:
     def metrics(self) -> Path:
         return self.root / "metrics.jsonl"
 
+    def saved_steps(self) -> list[Path]:
+        """The finished checkpoints, newest first."""
+        paths = (path for path in self.checkpoints.glob("*") if path.name.isdecimal())
+        return sorted(paths, key=lambda path: int(path.name), reverse=True)
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps a second job out, for as long as this process lives."""
@@ -91,7 +96,7 @@ class RunFolder:
 
     def _saved_run(self) -> dict[str, Any] | None:
         """The manifest, once there are weights to protect."""
-        if self.model.exists() or any(path.name.isdecimal() for path in self.checkpoints.glob("*")):
+        if self.model.exists() or self.saved_steps():
             return folder.read_manifest(self._manifest)
         return None
 

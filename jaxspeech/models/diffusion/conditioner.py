@@ -60,8 +60,7 @@ class Conditioner(nn.Module):
 def harmonic_pattern(f0: Array, spec: MelSpec) -> Array:
     """`[batch, time]` Hz to `[batch, time, bins]`: the ripple that the pitch leaves in a log mel.
 
-    From f0 alone a network needs hours of speech to learn where harmonics fall, and it learns only
-    the pitches that it has heard.
+    It spares a small network from learning where harmonics fall from the one number f0.
     """
     hz = np.fft.rfftfreq(spec.n_fft, 1 / spec.sample_rate).astype(np.float32)
     pitch = jnp.maximum(f0, 1.0)[..., None]
