@@ -1,4 +1,4 @@
-"""The one 1-D convolution, in the form that is fastest on the back end at hand."""
+"""The 1-D convolution and its transpose, in the form that is fastest on the back end at hand."""
 
 import flax.struct
 import jax
@@ -8,51 +8,77 @@ from jax import Array, lax
 from jaxspeech.ops import winograd
 from jaxspeech.ops.precision import Precision, compute_dtype, matmul, matmul_precision
 
-_WINOGRAD_CHANNELS = 128
-
 
 @flax.struct.dataclass
 class Kernel:
     """A kernel made ready for `convolve`. A loop prepares it once, outside its body."""
 
-    weights: Array | tuple[Array, ...]  # [width, inputs, outputs], or its Winograd matrices
+    weights: Array  # [width, inputs, outputs], or Winograd's [products, inputs, outputs]
+    width: int = flax.struct.field(pytree_node=False)
+    window: int | None = flax.struct.field(pytree_node=False)  # Winograd's, if it is used.
     precision: Precision = flax.struct.field(pytree_node=False)
+    reused: bool = flax.struct.field(pytree_node=False)
 
 
 def prepare_kernel(
     weights: Array, precision: Precision = "float32", *, reused: bool = False
 ) -> Kernel:
-    """Prepares `[width, inputs, outputs]`, for one use or for many."""
+    """Prepares `[width, inputs, outputs]`: for one use and its gradient, or for many uses."""
     width, inputs, _ = weights.shape
     weights = weights.astype(compute_dtype(precision))
     # Minimal filtering trades products for sums: a gain only where products are the bottleneck,
     # and too inexact in bfloat16.
-    is_bottleneck = jax.default_backend() == "cpu" and inputs >= _WINOGRAD_CHANNELS
-    if is_bottleneck and width == winograd.WIDTH and precision != "bfloat16":
-        # A larger tile saves more products, but its kernel takes longer to transform.
-        return Kernel(winograd.transform_kernel(weights, tile=6 if reused else 4), precision)
-    return Kernel(weights, precision)
+    is_bottleneck = jax.default_backend() == "cpu" and width > 1 and width * inputs >= 384
+    if not is_bottleneck or precision == "bfloat16":
+        return Kernel(weights, width, None, precision, reused)
+    # A longer window saves more products, but takes longer to transform.
+    window = {3: 8 if reused else 6, 5: 8, 7: 12}.get(width, 2 * width + 2)
+    return Kernel(winograd.transform_kernel(weights, window), width, window, precision, reused)
 
 
 def convolve(x: Array, kernel: Kernel, dilation: int = 1) -> Array:
     """Centred convolution of odd width: `[batch, time, inputs]` to `[batch, time, outputs]`."""
-    weights = kernel.weights
     x = x.astype(compute_dtype(kernel.precision))
-    if isinstance(weights, tuple):
-        return winograd.convolve(x, weights, dilation)
-    width, _, outputs = weights.shape
-    reach = dilation * (width // 2)
-    if jax.default_backend() == "cpu":
-        # XLA's CPU convolution, and its gradient above all, is slower than this matmul.
-        padded = jnp.pad(x, ((0, 0), (reach, reach), (0, 0)))
-        taps = [padded[:, i * dilation : i * dilation + x.shape[1]] for i in range(width)]
-        return matmul(jnp.concatenate(taps, -1), weights.reshape(-1, outputs), kernel.precision)
+    if kernel.window:
+        return winograd.convolve(x, kernel.weights, kernel.width, kernel.window, dilation)
+    reach = dilation * (kernel.width // 2)
+    if kernel.width == 1 or (jax.default_backend() == "cpu" and not kernel.reused):
+        # The gradient of XLA's CPU convolution is slower than that of this matmul.
+        return _as_matmul(x, kernel.weights, kernel.precision, reach, dilation)
     return lax.conv_general_dilated(
         x,
-        weights,
+        kernel.weights,
         window_strides=(1,),
         padding=[(reach, reach)],
         rhs_dilation=(dilation,),
         dimension_numbers=("NWC", "WIO", "NWC"),
         precision=matmul_precision(kernel.precision),
     )
+
+
+def split_phases(weights: Array, stride: int) -> Array:
+    """A transposed convolution's `[width, outputs, inputs]` to `[taps, inputs, stride, outputs]`.
+
+    Each of the `stride` outputs per input is then a short plain convolution, with no zeros in it.
+    """
+    width, outputs, inputs = weights.shape
+    padded = jnp.pad(weights, ((0, -width % stride), (0, 0), (0, 0)))
+    return padded.reshape(-1, stride, outputs, inputs)[::-1].transpose(0, 3, 1, 2)
+
+
+def convolve_transposed(x: Array, phases: Array, trim: int, precision: Precision) -> Array:
+    """`[batch, time, inputs]` to `[batch, time * stride, outputs]`, from output `trim` on."""
+    batch, time, _ = x.shape
+    taps, inputs, stride, outputs = phases.shape
+    full = _as_matmul(x, phases.reshape(taps, inputs, -1), precision, padding=taps - 1)
+    return full.reshape(batch, -1, outputs)[:, trim : trim + time * stride]
+
+
+def _as_matmul(
+    x: Array, weights: Array, precision: Precision, padding: int, dilation: int = 1
+) -> Array:
+    width, _, outputs = weights.shape
+    padded = jnp.pad(x, ((0, 0), (padding, padding), (0, 0)))
+    time = padded.shape[1] - (width - 1) * dilation
+    taps = [padded[:, i * dilation : i * dilation + time] for i in range(width)]
+    return matmul(jnp.concatenate(taps, -1), weights.reshape(-1, outputs), precision)

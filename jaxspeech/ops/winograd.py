@@ -1,67 +1,82 @@
-"""Width-3 convolution by minimal filtering (Lavin and Gray 2016, arXiv:1509.09308).
+"""Convolution by minimal filtering (Lavin and Gray 2016, arXiv:1509.09308).
 
-F(m, 3) computes a tile of m outputs from m + 2 matrix products instead of 3m. The transforms
-around the products are sums of slices, which XLA fuses and differentiates.
+A tile of m outputs of a width-r kernel is a polynomial product, which values at m + r - 1 points
+determine. So it takes one product of channels per point, instead of m * r of them.
 """
 
 import functools
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxspeech.ops.precision import matmul
 
-WIDTH = 3
-# Interpolation points, besides infinity, in the order that keeps rounding errors smallest.
-_POINTS = (0.0, 1.0, -1.0, 2.0, -0.5, -2.0, 0.5)
+# Besides infinity, in the order that keeps rounding errors smallest. Further real points would
+# lose digits, so a longer window goes on with conjugate pairs on the unit circle.
+_REAL_POINTS = (0.0, 1.0, -1.0, 2.0, -0.5, -2.0, 0.5)
+
+
+class Transforms(NamedTuple):
+    input: np.ndarray  # [products, window]
+    kernel: np.ndarray  # [products, width]
+    output: np.ndarray  # [tile, products]
 
 
 @functools.cache
-def _transforms(tile: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Toom-Cook matrices for the input, the kernel and the output."""
-    size = tile + WIDTH - 1
+def transforms(width: int, window: int) -> Transforms:
+    """Toom-Cook matrices that turn `window` inputs into `window - width + 1` outputs."""
+    real = _REAL_POINTS[: window - 1]
+    pairs = (window - 1 - len(real)) // 2
+    circle = np.exp(1j * np.pi * np.arange(1, pairs + 1) / (pairs + 1))
+    points = np.concatenate([real, circle, circle.conj()])
 
     def evaluation(terms: int) -> np.ndarray:
-        finite = np.vander(_POINTS[: size - 1], terms, increasing=True)
-        return np.vstack([finite, np.eye(terms)[-1]])
+        return np.vstack([np.eye(terms)[-1], np.vander(points, terms, increasing=True)])
 
-    return np.linalg.inv(evaluation(size)).T.round(14), evaluation(WIDTH), evaluation(tile).T
+    # A conjugate pair needs one complex product, which takes three real ones.
+    single, paired = slice(len(real) + 1), slice(len(real) + 1, window - pairs)
 
+    def factors(rows: np.ndarray) -> np.ndarray:
+        re, im = rows[paired].real, rows[paired].imag
+        return np.vstack([rows[single].real, re, im, re + im]).astype(np.float32)
 
-def _combine(matrix: np.ndarray, terms: Sequence[Array]) -> list[Array]:
-    return [
-        functools.reduce(
-            jnp.add,
-            [
-                term if weight == 1 else float(weight) * term
-                for weight, term in zip(row, terms, strict=True)
-                if weight
-            ],
-        )
-        for row in matrix
-    ]
+    output = evaluation(window - width + 1)
+    re, im = 2 * output[paired].real, 2 * output[paired].imag
+    return Transforms(
+        input=factors(np.linalg.inv(evaluation(window)).T),
+        kernel=factors(evaluation(width)),
+        output=np.vstack([output[single].real, re + im, im - re, -im]).T.astype(np.float32),
+    )
 
 
-def transform_kernel(kernel: Array, tile: int) -> tuple[Array, ...]:
-    """`[3, inputs, outputs]` to `tile + 2` matrices `[inputs, outputs]`."""
-    return tuple(_combine(_transforms(tile)[1], jnp.unstack(kernel)))
+def _apply(matrix: np.ndarray, x: Array) -> Array:
+    """Mixes the first axis of `x`."""
+    return matmul(jnp.asarray(matrix), x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
 
 
-def convolve(x: Array, matrices: Sequence[Array], dilation: int) -> Array:
+def transform_kernel(kernel: Array, window: int) -> Array:
+    """`[width, inputs, outputs]` to `[products, inputs, outputs]`."""
+    return _apply(transforms(len(kernel), window).kernel, kernel)
+
+
+def convolve(x: Array, matrices: Array, width: int, window: int, dilation: int) -> Array:
     """`[batch, time, inputs]` to `[batch, time, outputs]`, with zeros beyond both ends."""
-    batch, time, _ = x.shape
-    tile = len(matrices) - WIDTH + 1
-    to_points, _, from_points = _transforms(tile)
+    batch, time, inputs = x.shape
+    tile, transform = window - width + 1, transforms(width, window)
 
     # A dilated convolution is `dilation` interleaved plain ones; they get an axis of their own.
-    span = tile * dilation
-    tiles = -(-time // span)
-    padded = jnp.pad(x, ((0, 0), (dilation, (tiles + 1) * span - time - dilation), (0, 0)))
-    padded = padded.reshape(batch, tiles + 1, tile, dilation, -1)
-    taps = [padded[:, :-1, i] for i in range(tile)] + [padded[:, 1:, i] for i in range(WIDTH - 1)]
+    span, reach = tile * dilation, (width - 1) // 2 * dilation
+    tiles, tiles_per_window = -(-time // span), -(-window // tile)
+    after = (tiles + tiles_per_window - 1) * span - time - reach
+    padded = jnp.pad(x, ((0, 0), (reach, after), (0, 0)))
+    padded = jnp.moveaxis(padded.reshape(batch, -1, tile, dilation, inputs), 2, 0)
+    windows = jnp.concatenate(
+        [padded[: window - i * tile, :, i : i + tiles] for i in range(tiles_per_window)]
+    )
 
-    products = list(map(matmul, _combine(to_points, taps), matrices))
-    outputs = jnp.stack(_combine(from_points, products), axis=2)
-    return outputs.reshape(batch, tiles * span, -1)[:, :time]
+    points = _apply(transform.input, windows.reshape(window, -1, inputs))
+    products = jnp.matmul(points, matrices, precision=lax.Precision.HIGHEST)
+    outputs = _apply(transform.output, products).reshape(tile, batch, tiles, dilation, -1)
+    return jnp.moveaxis(outputs, 0, 2).reshape(batch, tiles * span, -1)[:, :time]
