@@ -4,20 +4,35 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxspeech import audio, sampling
+    from jaxspeech import audio, sampling, text
     from jaxspeech.models.diffusion.model import DiffusionModel
     from jaxspeech.models.diffusion.module import GaussianDiffusion
     from jaxspeech.models.diffusion.network import DiffNet
+    from jaxspeech.models.glow_tts.model import GlowModel
+    from jaxspeech.models.glow_tts.module import GlowTTS
+    from jaxspeech.models.glow_tts.speak import speak
+    from jaxspeech.models.hifigan.model import HifiGanModel
+    from jaxspeech.models.hifigan.network import HifiGan
     from jaxspeech.models.loading import load
+    from jaxspeech.ops.alignment import generate_path, maximum_path
 
-__version__ = "0.1.0"
-__all__ = ["DiffNet", "DiffusionModel", "GaussianDiffusion", "audio", "load", "sampling"]
+__version__ = "0.2.0"
+__all__ = [
+    "DiffNet", "DiffusionModel", "GaussianDiffusion", "GlowModel", "GlowTTS", "HifiGan", "HifiGanModel", "audio", "generate_path", "load", "maximum_path", "sampling", "speak", "text",
+]
 
 _HOMES = {
     "DiffNet": "models.diffusion.network",
     "DiffusionModel": "models.diffusion.model",
     "GaussianDiffusion": "models.diffusion.module",
+    "GlowModel": "models.glow_tts.model",
+    "GlowTTS": "models.glow_tts.module",
+    "HifiGan": "models.hifigan.network",
+    "HifiGanModel": "models.hifigan.model",
+    "generate_path": "ops.alignment",
     "load": "models.loading",
+    "maximum_path": "ops.alignment",
+    "speak": "models.glow_tts.speak",
 }
 
 

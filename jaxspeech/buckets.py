@@ -1,5 +1,7 @@
 """Host-side padding to a few lengths, so that new inputs rarely cause a compilation."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 SHORTEST_BUCKET = 32
@@ -18,3 +20,9 @@ def resize(array: np.ndarray, *sizes: int) -> np.ndarray:
     kept = tuple(slice(min(new, old)) for new, old in zip(sizes, array.shape, strict=False))
     resized[kept] = array[kept]
     return resized
+
+
+def stack_padded(rows: Sequence[np.ndarray], size: int | None = None) -> np.ndarray:
+    """`[time, ...]` arrays to `[rows, size, ...]`, by default as long as the longest."""
+    size = size or max(map(len, rows))
+    return np.stack([resize(row, size) for row in rows])

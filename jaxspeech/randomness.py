@@ -10,6 +10,11 @@ def row_keys(key: Array, rows: int) -> Array:
     return jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(rows))
 
 
+def seeded_keys(seeds: Array) -> Array:
+    """`[batch, 2]` pairs of a seed and a row to `[batch]` keys."""
+    return jax.vmap(jax.random.fold_in)(jax.vmap(jax.random.key)(seeds[:, 0]), seeds[:, 1])
+
+
 def fold_each(keys: Array, data: int | Array) -> Array:
     """Derives an independent key from each of `keys`, `[batch]`."""
     return jax.vmap(jax.random.fold_in, (0, None))(keys, data)

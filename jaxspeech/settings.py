@@ -7,7 +7,7 @@ import json
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import pydantic
 import yaml
@@ -15,6 +15,16 @@ import yaml
 from jaxspeech.errors import ConfigError, suggest
 
 S = TypeVar("S", bound="Settings")
+
+
+def _odd(number: int) -> int:
+    if number % 2 == 0:
+        raise ValueError(f"{number} must be odd, so that the kernel has a centre.")
+    return number
+
+
+OddInt = Annotated[pydantic.PositiveInt, pydantic.AfterValidator(_odd)]
+Share = Annotated[float, pydantic.Field(ge=0, lt=1)]
 
 
 @typing.dataclass_transform(frozen_default=True, kw_only_default=True)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,8 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+
+from jaxspeech.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
@@ -51,9 +54,25 @@ def has_content(path: Path) -> bool:
     return path.exists() and (not path.is_dir() or any(path.iterdir()))
 
 
-def write_json(path: Path, values: Any) -> None:
+def decode_text(content: bytes, source: object) -> str:
+    """UTF-8, with or without a byte-order mark, to text whose lines end in a line feed."""
+    with contextlib.suppress(UnicodeDecodeError):
+        if b"\0" not in content:  # As in UTF-16, which would otherwise decode.
+            return re.sub("\r\n?", "\n", content.decode("utf-8-sig"))
+    raise InputError(f"{source} is not UTF-8 text. Save it as UTF-8.")
+
+
+def read_text(path: Path) -> str:
+    return decode_text(path.read_bytes(), path)
+
+
+def write_text(path: Path, text: str) -> None:
     with staged(path) as draft:
-        draft.write_text(json.dumps(values, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, values: Any) -> None:
+    write_text(path, json.dumps(values, indent=2, ensure_ascii=False) + "\n")
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:

@@ -13,11 +13,16 @@ SPEECH = Path(jaxspeech.__file__).parent / "demo_speech"
 class Reference:
     """An upstream checkpoint with upstream's own outputs for it."""
 
-    def __init__(self, name, file):
+    def __init__(self, name, file, config="config.yaml"):
         self.checkpoint = DATA / name / file
-        self.config = DATA / name / "config.yaml"
+        self.config = DATA / name / config
         self.io = dict(np.load(DATA / name / "io.npz"))
         self.model = jaxspeech.load(self.checkpoint)
+
+
+class DiffusionReference(Reference):
+    def __init__(self, name, file):
+        super().__init__(name, file)
         self.inputs = {
             "units": self.io["units"],
             "f0": self.io["f0"][..., 0],
@@ -41,6 +46,11 @@ def assert_close(actual, expected, relative=1e-4):
 
 def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+
+
+def pair_mask(token_lengths, frame_lengths, shape):
+    tokens, frames = np.arange(shape[1])[:, None], np.arange(shape[2])
+    return (tokens < token_lengths[:, None, None]) & (frames < frame_lengths[:, None, None])
 
 
 def tone(hz, seconds, rate=22050):

@@ -18,9 +18,10 @@ from jaxspeech.audio import read_audio, write_audio
 from jaxspeech.cli import main
 from jaxspeech.data.batches import CropBatches
 from jaxspeech.data.store import FeatureStore
+from jaxspeech.training.optimizer import learning_rate
 from jaxspeech.training.recipe import TrainConfig
 from jaxspeech.training.run_folder import RunFolder
-from jaxspeech.training.step import Stepper, learning_rate
+from jaxspeech.training.step import Stepper
 from tests.helpers import DATA, SPEECH, assert_close, assert_same_params, tone
 
 TINY = [

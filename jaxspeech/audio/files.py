@@ -1,5 +1,6 @@
-"""Reading and writing sound files."""
+"""Reading and writing sound files, and reading stored mels."""
 
+import contextlib
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ AUDIO_SUFFIXES = frozenset(
     f".{name.lower()}"
     for name in [*soundfile.available_formats(), "aif", "aifc", "oga", "opus", "snd", "sph", "wave"]
 ) - {".raw"}
+MEL_SUFFIX = ".npy"
 
 
 def read_audio(path: StrPath, sample_rate: int) -> np.ndarray:
@@ -34,6 +36,30 @@ def read_audio(path: StrPath, sample_rate: int) -> np.ndarray:
     if not len(audio):
         raise InputError(f"{path} holds no samples.")
     return audio
+
+
+def read_array(path: Path) -> np.ndarray:
+    """Maps a `.npy` file of numbers into memory."""
+    with contextlib.suppress(ValueError, EOFError):
+        if isinstance(array := np.load(path, mmap_mode="r"), np.ndarray):
+            return array
+    raise InputError(f"{path} is not a .npy array of numbers. Write it with np.save.")
+
+
+def read_mel(path: Path, bins: int, *, square_is_transposed: bool = False) -> np.ndarray:
+    """Float32 `[frames, bins]`, from that or from PyTorch's `[bins, frames]`."""
+    array = read_array(path)
+    mel = array[0] if array.ndim == 3 and len(array) == 1 else array
+    if mel.ndim != 2 or bins not in mel.shape or not mel.size or mel.dtype.kind != "f":
+        raise InputError(
+            f"{path} holds {array.dtype.name} of shape {list(array.shape)}, but this model's mels "
+            f"are real numbers with {bins} bins: [frames, {bins}] or [{bins}, frames]."
+        )
+    if mel.shape[1] != bins or (square_is_transposed and len(mel) == bins):
+        mel = mel.T
+    if not np.isfinite(mel).all():
+        raise InputError(f"{path} holds NaN or infinite values. Compute it again.")
+    return np.array(mel, np.float32)
 
 
 def check_writable_format(path: Path) -> None:

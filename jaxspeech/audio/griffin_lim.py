@@ -1,5 +1,6 @@
 """Mel to sound without a trained vocoder."""
 
+import dataclasses
 import functools
 
 import jax
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxspeech.audio.mel import MelSpec, filterbank
+from jaxspeech.audio.mel import MelSpec, convert_mel, filterbank
 from jaxspeech.audio.stft import hann_window, overlap_add, stft
 from jaxspeech.buckets import bucket_length, resize
 from jaxspeech.ops.masks import sequence_mask, zero_padding
@@ -48,7 +49,7 @@ def griffin_lim(
     draws = frame_noise(jax.random.key(0)[None], (1, *magnitude.shape[1:], 2))
     start = synthesise(lax.complex(draws[..., 0], draws[..., 1]))
     audio, _ = lax.fori_loop(0, iterations, refine, (start, start))
-    audio = audio[:, spec.margin : spec.margin + frames * spec.hop]
+    audio = jnp.pad(audio, ((0, 0), (0, spec.hop)))[:, spec.margin :][:, : frames * spec.hop]
     return zero_padding(audio, jnp.repeat(mask, spec.hop, axis=1))
 
 
@@ -56,7 +57,9 @@ def _unmix(mel: Array, spec: MelSpec) -> Array:
     """Non-negative linear magnitudes that give this mel, by Richardson-Lucy iteration."""
     bank = jnp.asarray(filterbank(spec))
     # No signal within [-1, 1] comes near this ceiling; an untrained model's output would overflow.
-    target = jnp.exp(jnp.minimum(mel, 10))
+    target = jnp.exp(
+        jnp.minimum(convert_mel(mel, spec, dataclasses.replace(spec, log10=False)), 10)
+    )
     weight = jnp.maximum(bank.sum(axis=1), _TINY)
 
     def improve(_: int, magnitude: Array) -> Array:

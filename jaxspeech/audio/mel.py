@@ -1,6 +1,8 @@
 """Mel spectrograms, and the spec that says which kind a model means."""
 
 import functools
+import math
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,14 +12,18 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from jaxspeech.audio.stft import hann_window, stft
 from jaxspeech.buckets import resize
+from jaxspeech.errors import InputError
 from jaxspeech.ops.precision import matmul
 from jaxspeech.settings import Settings
 
+Mel = TypeVar("Mel", np.ndarray, Array)
+
 _BLOCK_FRAMES = 256
+_LN10 = math.log(10)
 
 
 class MelSpec(Settings):
-    """Natural-log magnitudes on Slaney's mel scale. The defaults are those of NSF-HiFiGAN."""
+    """Log magnitudes on Slaney's mel scale. The defaults are those of NSF-HiFiGAN."""
 
     sample_rate: PositiveInt = 44100
     n_fft: PositiveInt = 2048
@@ -27,6 +33,8 @@ class MelSpec(Settings):
     fmin: NonNegativeFloat = 40.0
     fmax: PositiveFloat = 16000.0
     floor: PositiveFloat = 1e-5
+    centred: bool = False  # Tacotron centres frame i on sample i * hop; HiFi-GAN, half a hop later.
+    log10: bool = False  # In place of the natural logarithm.
 
     def __post_init__(self) -> None:
         if not self.hop <= self.window <= self.n_fft:
@@ -43,7 +51,41 @@ class MelSpec(Settings):
     @property
     def margin(self) -> int:
         """How many samples a frame reaches before the hop that it stands for."""
-        return (self.n_fft - self.hop) // 2
+        return self.n_fft // 2 if self.centred else (self.n_fft - self.hop) // 2
+
+    def frames(self, samples: int) -> int:
+        return samples // self.hop + 1 if self.centred else max(samples // self.hop, 1)
+
+    def describe(self) -> str:
+        return (
+            f"{self.bins} {'log10 ' if self.log10 else ''}mel bins from {self.fmin:g} to "
+            f"{self.fmax:g} Hz at {self.sample_rate} Hz, hop {self.hop}, FFT {self.n_fft}"
+        )
+
+    def as_feature_settings(self) -> dict[str, Any]:
+        """Without switches that are off, so that adding a switch leaves stored features valid."""
+        return {name: value for name, value in self.to_dict().items() if value is not False}
+
+
+def check_compatible(source: MelSpec, target: MelSpec) -> None:
+    """Refuses a mel that a model for another kind would turn into the wrong sound."""
+    # Centring shifts the sound by half a hop, and a floor touches only what is inaudible.
+    fields = "sample_rate", "hop", "bins", "fmin", "fmax", "n_fft", "window"
+    if differing := [name for name in fields if getattr(source, name) != getattr(target, name)]:
+        given, wanted = (
+            " and ".join(f"{name} = {getattr(spec, name):g}" for name in differing)
+            for spec in (source, target)
+        )
+        raise InputError(
+            f"The mel has {given}, but the vocoder was trained with {wanted}. "
+            "Use a vocoder for this kind of mel."
+        )
+
+
+def convert_mel(mel: Mel, source: MelSpec, target: MelSpec) -> Mel:
+    """A mel of one kind as a mel of another, where the one follows from the other."""
+    check_compatible(source, target)
+    return mel if source.log10 == target.log10 else mel * _LN10 ** (source.log10 - target.log10)
 
 
 def band_edges(spec: MelSpec) -> np.ndarray:
@@ -69,23 +111,33 @@ def filterbank(spec: MelSpec) -> np.ndarray:
 
 
 @functools.partial(jax.jit, static_argnames="spec")
-def log_mel(padded: Array, spec: MelSpec) -> Array:
-    """Already padded `[batch, samples]` to `[batch, frames, bins]`. Pure and differentiable."""
+def log_mel(audio: Array, spec: MelSpec) -> Array:
+    """`[batch, samples]` to `[batch, spec.frames(samples), bins]`. Pure and differentiable."""
+    widths, mode = _padding(audio.shape[1], spec)
+    return _analyse(jnp.pad(audio.astype(jnp.float32), ((0, 0), widths), mode), spec)
+
+
+def _padding(samples: int, spec: MelSpec) -> tuple[tuple[int, int], Any]:
+    after = spec.n_fft - spec.margin - (0 if spec.centred else min(spec.hop, samples))
+    return (spec.margin, after), "reflect" if after < samples else "constant"
+
+
+@functools.partial(jax.jit, static_argnames="spec")
+def _analyse(padded: Array, spec: MelSpec) -> Array:
     spectrum = stft(padded, hann_window(spec.window, spec.n_fft), spec.hop)
-    magnitude = jnp.sqrt(spectrum.real**2 + spectrum.imag**2 + 1e-9)
-    return jnp.log(jnp.maximum(matmul(magnitude, jnp.asarray(filterbank(spec))), spec.floor))
+    # Tacotron adds nothing under the root, but the gradient in silence needs a trace.
+    magnitude = jnp.sqrt(spectrum.real**2 + spectrum.imag**2 + (1e-24 if spec.centred else 1e-9))
+    mel = jnp.log(jnp.maximum(matmul(magnitude, jnp.asarray(filterbank(spec))), spec.floor))
+    return mel / _LN10 if spec.log10 else mel
 
 
 def mel_spectrogram(audio: np.ndarray, spec: MelSpec) -> np.ndarray:
-    """`[samples]` to `[max(samples // hop, 1), bins]`, with one compilation for every length."""
-    frames = max(len(audio) // spec.hop, 1)
-    after = spec.n_fft - spec.margin - min(spec.hop, len(audio))
-    widths = (spec.margin, after)
-    padded = np.pad(audio, widths, "reflect") if after < len(audio) else np.pad(audio, widths)
-    padded = padded.astype(np.float32, copy=False)
+    """`log_mel` of one `[samples]` recording, with one compilation for every length."""
+    frames = spec.frames(len(audio))
+    padded = np.pad(audio, *_padding(len(audio), spec)).astype(np.float32, copy=False)
     block_samples = (_BLOCK_FRAMES - 1) * spec.hop + spec.n_fft
     blocks = [
-        log_mel(resize(padded[start * spec.hop :], block_samples)[None], spec)
+        _analyse(resize(padded[start * spec.hop :], block_samples)[None], spec)
         for start in range(0, frames, _BLOCK_FRAMES)
     ]
     return np.concatenate(jax.device_get(blocks), axis=1)[0, :frames]

@@ -1,17 +1,38 @@
 """Which frames each step trains on: a pure function of the seed and the step."""
 
 import collections
+import dataclasses
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
+from typing import Protocol
 
 import numpy as np
 
-from jaxspeech.buckets import resize
+from jaxspeech.buckets import stack_padded
 from jaxspeech.data.store import Clip, FeatureStore
 from jaxspeech.errors import ConfigError, suggest
 
 _MOST_HELD_OUT = 0.1  # Of the clips, when a count is asked for.
+_VALIDATION_CROPS = 4  # Batches of them.
+
+Batch = dict[str, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class BatchPlan:
+    size: int
+    seed: int = 0
+    crop_frames: int = 172  # For a family that trains on crops.
+    buckets: int = 8  # For one that trains on whole clips: the most shapes,
+    most_frames: int = 2600  # and the longest clip.
+
+
+class Batches(Protocol):
+    def at(self, step: int) -> Batch:
+        """Arrays `[batch, ...]`, among them each row's `lengths` in frames."""
+
+    def for_validation(self) -> Iterator[Batch]: ...
 
 
 def split_clips(
@@ -21,7 +42,8 @@ def split_clips(
     if isinstance(held_out, int):
         validation = _pick(clips, min(held_out, int(len(clips) * _MOST_HELD_OUT)))
     else:
-        by_name = {str(PurePosixPath(clip.name).with_suffix("")): clip for clip in clips}
+        by_name = {PurePosixPath(clip.name).stem: clip for clip in clips}
+        by_name |= {str(PurePosixPath(clip.name).with_suffix("")): clip for clip in clips}
         by_name |= {clip.name: clip for clip in clips}
         for name in held_out:
             if name not in by_name:
@@ -59,7 +81,7 @@ class CropBatches:
         self._ends = np.cumsum(self._frames)
         self._speaker_rows = {name: row for row, name in enumerate(store.speakers)}
 
-    def at(self, step: int) -> dict[str, np.ndarray]:
+    def at(self, step: int) -> Batch:
         """Zero-padded features `[batch, crop, ...]`, with `lengths` and `speaker` `[batch]`."""
         random = np.random.default_rng([self._seed, step])
         frames = random.integers(self._ends[-1], size=self._batch_size)
@@ -72,11 +94,12 @@ class CropBatches:
             self._store.read(clip, int(start), self._crop)
             for clip, start in zip(clips, starts, strict=True)
         ]
-        batch = {
-            name: np.stack([resize(row[name], self._crop) for row in rows]) for name in rows[0]
-        }
+        batch = {name: stack_padded([row[name] for row in rows], self._crop) for name in rows[0]}
         speakers = [self._speaker_rows[clip.speaker] for clip in clips]
         return batch | {
             "lengths": lengths.astype(np.int32),
             "speaker": np.array(speakers, np.int32),
         }
+
+    def for_validation(self) -> Iterator[Batch]:
+        return map(self.at, range(_VALIDATION_CROPS))

@@ -10,10 +10,12 @@ from pathlib import Path, PurePath, PureWindowsPath
 
 from jaxspeech.audio.files import AUDIO_SUFFIXES
 from jaxspeech.errors import InputError, some_of
+from jaxspeech.storage import read_text
 
 log = logging.getLogger(__name__)
 
 DEFAULT_SPEAKER = "default"
+LISTING = "metadata.csv"
 RUN_MANIFEST = "run.json"
 _UNREADABLE_SUFFIXES = {".aac", ".m4a", ".mp4", ".webm", ".wma"}
 
@@ -23,13 +25,14 @@ class Recording:
     path: Path
     name: str  # The path within the corpus, the same on every system.
     speaker: str
+    text: str = ""
 
 
 def read_corpus(root: Path) -> list[Recording]:
     """The recordings under `root`, in an order that does not depend on the file system."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Set data.path to a folder of recordings.")
-    if (root / "metadata.csv").is_file() and (root / "wavs").is_dir():
+    if (root / LISTING).is_file() and (root / "wavs").is_dir():
         recordings = _read_ljspeech(root)
     else:
         recordings = [
@@ -43,11 +46,8 @@ def read_corpus(root: Path) -> list[Recording]:
 
 def _read_ljspeech(root: Path) -> list[Recording]:
     """The recordings that `metadata.csv` lists."""
-    listing = root / "metadata.csv"
-    try:
-        lines = listing.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeDecodeError:
-        raise InputError(f"{listing} is not UTF-8 text. Save it as UTF-8.") from None
+    listing = root / LISTING
+    lines = read_text(listing).split("\n")
     files = _audio_files(root / "wavs")
     by_id = {_clip_id(name): name for name in files}
     listed, absent = set(), []
@@ -83,13 +83,13 @@ def _audio_files(root: Path) -> dict[str, Path]:
     if foreign := [path.name for path in paths if path.suffix.lower() in _UNREADABLE_SUFFIXES]:
         log.warning("Leaving out %s: convert them to WAV or FLAC.", some_of(foreign, 5))
     return {
-        _portable_name(path.relative_to(root)): path
+        portable_name(path.relative_to(root)): path
         for path in paths
         if path.suffix.lower() in AUDIO_SUFFIXES
     }
 
 
-def _portable_name(path: PurePath) -> str:
+def portable_name(path: PurePath) -> str:
     return unicodedata.normalize(
         "NFC", os.fsencode(path.as_posix()).decode(errors="backslashreplace")
     )

@@ -33,15 +33,18 @@ class Clip:
     shard: int
     start: int
     frames: int
+    # Never stored, so that mending a transcript rebuilds nothing.
+    text: str = ""
 
 
 class FeatureStore:
     """Random access to stored features, which stay on disk."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, recordings: Sequence[Recording] = ()) -> None:
+        texts = {recording.name: recording.text for recording in recordings}
         index = json.loads((folder / INDEX).read_bytes())
         self.fingerprint: str = index["fingerprint"]
-        self.clips = [Clip(**clip) for clip in index["clips"]]
+        self.clips = [Clip(**clip, text=texts.get(clip["name"], "")) for clip in index["clips"]]
         self.speakers = tuple(sorted({clip.speaker for clip in self.clips}))
         self._shards = [
             safetensors.safe_open(folder / _shard_name(shard), framework="numpy")
@@ -65,7 +68,7 @@ def prepare_features(
     fingerprint = _fingerprint(recordings, settings)
     if (folder / INDEX).is_file():
         try:
-            if (store := FeatureStore(folder)).fingerprint == fingerprint:
+            if (store := FeatureStore(folder, recordings)).fingerprint == fingerprint:
                 return store
             log.info("The recordings or the settings have changed; rebuilding the features.")
         except (OSError, ValueError, LookupError, TypeError, safetensors.SafetensorError):
@@ -74,8 +77,8 @@ def prepare_features(
     with storage.staged(folder) as draft:
         clips = _write_shards(draft, _extract_all(recordings, extract))
         index = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint, "settings": settings}
-        storage.write_json(draft / INDEX, index | {"clips": list(map(dataclasses.asdict, clips))})
-    return FeatureStore(folder)
+        storage.write_json(draft / INDEX, index | {"clips": clips})
+    return FeatureStore(folder, recordings)
 
 
 def _shard_name(shard: int) -> str:
@@ -116,8 +119,11 @@ def _extract_all(
         log.warning("Left out: %s", failure)
 
 
-def _write_shards(folder: Path, extracted: Iterator[tuple[Recording, Features]]) -> list[Clip]:
-    clips: list[Clip] = []
+def _write_shards(
+    folder: Path, extracted: Iterator[tuple[Recording, Features]]
+) -> list[dict[str, Any]]:
+    """Returns each clip's entry in the index."""
+    clips = []
     pending: list[Features] = []
     shard = start = size = 0
 
@@ -131,7 +137,8 @@ def _write_shards(folder: Path, extracted: Iterator[tuple[Recording, Features]])
             flush()
             shard, start, size = shard + 1, 0, 0
         frames = len(next(iter(features.values())))
-        clips.append(Clip(recording.name, recording.speaker, shard, start, frames))
+        place = {"shard": shard, "start": start, "frames": frames}
+        clips.append({"name": recording.name, "speaker": recording.speaker} | place)
         pending.append(features)
         start += frames
         size += sum(array.nbytes for array in features.values())

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxspeech.errors import CheckpointError
 from jaxspeech.interop.formats import read_weights_file
+from jaxspeech.interop.key_table import missing_tensors
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,23 @@ class Checkpoint:
     path: Path
     tensors: Tensors  # Without wrapper prefixes; floats are float32; weight norm is folded.
     extras: Mapping[Any, Any]  # What else stands at the file's top level.
+
+    def has(self, *prefixes: str) -> bool:
+        return any(name.startswith(prefixes) for name in self.tensors)
+
+    def count(self, prefix: str) -> int:
+        """How many numbered layers stand under `prefix`."""
+        under = (name.removeprefix(prefix) for name in self.tensors if name.startswith(prefix))
+        return len({name.partition(".")[0] for name in under})
+
+    def tensor(self, name: str, rank: int) -> np.ndarray:
+        if (tensor := self.tensors.get(name)) is None:
+            raise missing_tensors(self.path, [name])
+        if tensor.ndim != rank or not tensor.size:
+            raise CheckpointError(
+                f"{self.path}: {name} has shape {list(tensor.shape)}, but needs {rank} axes."
+            )
+        return tensor
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

@@ -16,12 +16,14 @@ class Layout:
 
     reversed_axes: bool = False
     unit_axes: int = 0  # Trailing axes of size 1 that only upstream has.
+    leading_unit_axes: int = 0
 
     def stored_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return (shape[::-1] if self.reversed_axes else shape) + (1,) * self.unit_axes
+        core = shape[::-1] if self.reversed_axes else shape
+        return (1,) * self.leading_unit_axes + core + (1,) * self.unit_axes
 
     def to_ours(self, stored: np.ndarray) -> np.ndarray:
-        array = stored.reshape(stored.shape[: stored.ndim - self.unit_axes])
+        array = stored.reshape(stored.shape[self.leading_unit_axes : stored.ndim - self.unit_axes])
         return array.T if self.reversed_axes else array
 
 

@@ -22,10 +22,11 @@ class Dense(nn.Module):
     precision: Precision = "float32"
     use_bias: bool = True
     kernel_init: nn.initializers.Initializer | None = None
+    starts_at_zero: bool = False
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        default = torch_uniform(x.shape[-1])
+        default = nn.initializers.zeros if self.starts_at_zero else torch_uniform(x.shape[-1])
         kernel = self.param("kernel", self.kernel_init or default, (x.shape[-1], self.features))
         bias = self.param("bias", default, (self.features,)) if self.use_bias else None
         return matmul(x, kernel, self.precision, bias)

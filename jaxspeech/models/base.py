@@ -1,29 +1,34 @@
-"""What a family provides: a config, a friendly model object, a training task and an importer."""
+"""What every family's config and friendly model object have in common."""
 
 import abc
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Annotated, Any, Generic, Self, TypeVar
 
 import flax.linen as nn
 import jax
-import numpy as np
 from jax import Array
+from pydantic import AfterValidator, Field
 
-from jaxspeech.audio.mel import MelSpec
-from jaxspeech.data.store import Features
-from jaxspeech.interop.checkpoint import Checkpoint
 from jaxspeech.models import folder
 from jaxspeech.ops.precision import Precision
 from jaxspeech.settings import Settings
 from jaxspeech.storage import StrPath
 
 Params = dict[str, Any]
-ConfigSource = StrPath | Mapping[str, Any] | None
-"""An upstream config: its path, its values, or None for the file beside the checkpoint."""
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(names)) < len(names):
+        raise ValueError("two speakers have the same name.")
+    return names
+
+
+Speakers = Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(_distinct)]
+"""Names, by row."""
 
 
 class ModelConfig(Settings):
@@ -40,6 +45,8 @@ class Model(abc.ABC, Generic[Config]):
 
     config: Config
     params: Params
+    # Text files that travel with the weights, such as a dictionary, by name.
+    attachments: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @classmethod
     @abc.abstractmethod
@@ -56,6 +63,10 @@ class Model(abc.ABC, Generic[Config]):
         """What `describe` says about this family's model, by label."""
 
     @classmethod
+    def attachment_names(cls, config: Config) -> list[str]:
+        return []
+
+    @classmethod
     def param_shapes(cls, config: Config) -> Params:
         return jax.eval_shape(functools.partial(cls.init_params, config), jax.random.key(0))
 
@@ -66,7 +77,8 @@ class Model(abc.ABC, Generic[Config]):
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
         """Writes a model folder, whole or not at all."""
-        folder.write(Path(path), self.config.to_dict(), self.params, overwrite=overwrite)
+        config = self.config.to_dict()
+        folder.write(Path(path), config, self.params, self.attachments, overwrite=overwrite)
 
     def describe(self) -> str:
         count = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(self.params))
@@ -76,44 +88,3 @@ class Model(abc.ABC, Generic[Config]):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}\n{self.describe()}"
-
-
-@dataclasses.dataclass(frozen=True)
-class Preview:
-    """What a validation lets the user hear and see."""
-
-    audio: np.ndarray  # [samples]
-    mels: dict[str, np.ndarray]  # [frames, bins], by title
-    spec: MelSpec
-
-
-class Task(Protocol):
-    """All that the trainer knows of a family. Made from a model config."""
-
-    @property
-    def config(self) -> ModelConfig: ...
-
-    @property
-    def feature_settings(self) -> dict[str, Any]:
-        """Everything that `extract` depends on. Stored features are rebuilt when it changes."""
-
-    def extract(self, path: Path) -> Features:
-        """One recording's features."""
-
-    def with_speakers(self, speakers: tuple[str, ...]) -> "Task":
-        """The task for a corpus with these speakers, in the order of their rows."""
-
-    def loss(self, params: Params, batch: Mapping[str, Array], keys: Array) -> Array:
-        """The mean loss on a batch of features `[batch, frames, ...]`, `lengths` and `speaker`."""
-
-    def preview(self, params: Params, clip: Features, speaker: int) -> Preview: ...
-
-
-@dataclasses.dataclass(frozen=True)
-class Family:
-    config_type: type[ModelConfig]
-    model_type: type[Model[Any]]
-    task: Callable[[Any], Task]
-    # Gives None for another family's checkpoint.
-    import_checkpoint: Callable[[Checkpoint, ConfigSource], Model[Any] | None]
-    imports: str  # The upstream projects, for messages.

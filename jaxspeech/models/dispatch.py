@@ -28,13 +28,14 @@ class Dispatcher:
 
     def run(
         self,
-        function: Callable[[Any, dict[str, Array]], Array],
+        function: Callable[[Any, dict[str, Array]], Any],
         params: Any,
         sequences: Mapping[str, np.ndarray],
         items: Mapping[str, np.ndarray],
         lengths: np.ndarray,
-    ) -> np.ndarray:
-        """Calls `function(stage(params), inputs)` and trims its `[batch, time, ...]` result.
+        multiple: int = 1,
+    ) -> Any:
+        """Calls `function(stage(params), inputs)` and trims its `[batch, time, ...]` results.
 
         Args:
             function: Gets the padded `sequences`, `items` and `lengths` in one dict.
@@ -42,11 +43,15 @@ class Dispatcher:
             sequences: Arrays `[batch, time, ...]`.
             items: Arrays `[batch, ...]`.
             lengths: `[batch]`. Rows added to fill the devices have length 0.
+            multiple: The padded length is a multiple of this.
         """
         batch, longest = len(lengths), int(lengths.max())
         rows_per_device = -(-batch // jax.local_device_count())
         devices = jax.local_devices()[: -(-batch // rows_per_device)]
-        rows, time = rows_per_device * len(devices), bucket_length(longest)
+        rows, time = (
+            rows_per_device * len(devices),
+            -(-bucket_length(longest) // multiple) * multiple,
+        )
         mesh = Mesh(np.array(devices), ("batch",))
 
         inputs = {name: resize(array, rows, time) for name, array in sequences.items()}
@@ -54,7 +59,8 @@ class Dispatcher:
             name: resize(array, rows) for name, array in {**items, "lengths": lengths}.items()
         }
         placed = jax.device_put(inputs, NamedSharding(mesh, PartitionSpec("batch")))
-        return np.asarray(function(self._weights(params, mesh), placed))[:batch, :longest].copy()
+        results = jax.device_get(function(self._weights(params, mesh), placed))
+        return jax.tree.map(lambda result: result[:batch, :longest].copy(), results)
 
     def _weights(self, params: Any, mesh: Mesh) -> Any:
         # Users edit parameter trees in place. JAX arrays cannot change, so identity shows an edit.

@@ -1,6 +1,7 @@
 """The model folder: `model.json` with the format version and config, and `weights.safetensors`."""
 
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,14 +31,23 @@ def check_target(path: Path, *, overwrite: bool) -> None:
         )
 
 
-def write(path: Path, config: dict[str, Any], params: Any, *, overwrite: bool) -> None:
+def write(
+    path: Path,
+    config: dict[str, Any],
+    params: Any,
+    attachments: Mapping[str, str],
+    *,
+    overwrite: bool,
+) -> None:
     check_target(path, overwrite=overwrite)
     with storage.staged(path) as draft:
         if path.is_dir():  # Replacing a model keeps whatever else the user put beside it.
-            ours = {MANIFEST, WEIGHTS}
+            ours = {MANIFEST, WEIGHTS, *attachments}
             shutil.copytree(
                 path, draft, symlinks=True, ignore=lambda at, _: ours if Path(at) == path else ()
             )
+        for name, text in attachments.items():
+            storage.write_text(draft / name, text)
         storage.write_arrays(draft / WEIGHTS, traverse_util.flatten_dict(params, sep="/"))
         storage.write_json(draft / MANIFEST, {"format_version": FORMAT_VERSION, "config": config})
 

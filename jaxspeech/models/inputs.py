@@ -74,6 +74,28 @@ def item_lengths(lengths: Any, batch: int, time: int) -> np.ndarray:
     return whole_numbers("lengths", given, batch, 1, time).astype(np.int32)
 
 
+def token_ids(name: str, value: Any, lengths: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """`[batch, tokens]` ids below `count`, zero beyond each length, and those lengths."""
+    try:
+        ids = np.asarray(value)
+    except ValueError:
+        raise InputError(
+            f"The rows of {name} differ in length. Pad them, and pass `lengths`."
+        ) from None
+    if ids.ndim != 2 or not ids.size or ids.dtype.kind not in "iu":
+        raise InputError(
+            f"{name} must be whole numbers of shape [batch, tokens], "
+            f"not {ids.dtype.name} of shape {list(ids.shape)}."
+        )
+    lengths = item_lengths(lengths, *ids.shape)
+    ids = np.where(np.arange(ids.shape[1]) < lengths[:, None], ids, 0)
+    if (unknown := ids[(ids < 0) | (ids >= count)]).size:
+        raise InputError(
+            f"{name} holds the id {unknown[0]}, but this model has ids 0 to {count - 1}."
+        )
+    return ids.astype(np.int32), lengths
+
+
 def seed_rows(seed: Any, batch: int) -> np.ndarray:
     """`[batch, 2]` pairs of seed and row. An item with its own seed draws as it would alone."""
     seeds = whole_numbers("seed", 0 if seed is None else seed, batch, 0, 2**32 - 1)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import errno
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ import jax
 
 from jaxspeech.errors import CheckpointError, InputError, some_of
 from jaxspeech.interop.checkpoint import read_checkpoint
+from jaxspeech.interop.upstream_config import ConfigSource
 from jaxspeech.models import folder
-from jaxspeech.models.base import ConfigSource, Model
+from jaxspeech.models.base import Model
 from jaxspeech.models.registry import FAMILIES, parse_model_config
-from jaxspeech.storage import StrPath
+from jaxspeech.storage import StrPath, read_text
 
-_CHECKPOINT_SUFFIXES = {".pt", ".pth", ".ptc", ".ckpt", ".safetensors", ".pdparams"}
+_CHECKPOINT_NAME = re.compile(r".*\.(pt|pth|ptc|ckpt|bin|safetensors|pdparams)|g_\d+|generator\w*")
 
 
 def load(source: StrPath, config: ConfigSource = None) -> Any:
@@ -44,14 +46,19 @@ def _read_folder(path: Path) -> Model[Any]:
         path = path / folder.IN_RUN
     manifest = path / folder.MANIFEST
     if not manifest.is_file():
-        files = sorted(file.name for file in path.iterdir() if file.suffix in _CHECKPOINT_SUFFIXES)
+        files = sorted(
+            file.name for file in path.iterdir() if _CHECKPOINT_NAME.fullmatch(file.name)
+        )
         raise CheckpointError(
             f"{path} is neither a model folder (it has no {folder.MANIFEST}) nor a run that has "
             "saved a step." + (f" Name one checkpoint in it: {some_of(files)}." if files else "")
         )
     config = parse_model_config(folder.read_manifest(manifest).get("config"), manifest, "config")
     model_type = FAMILIES[config.family].model_type
-    return model_type(config, folder.read_params(path, model_type.param_shapes(config)))
+    attachments = {name: read_text(path / name) for name in model_type.attachment_names(config)}
+    return model_type(
+        config, folder.read_params(path, model_type.param_shapes(config)), attachments
+    )
 
 
 def _import_checkpoint(path: Path, config: ConfigSource) -> Model[Any]:

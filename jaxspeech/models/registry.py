@@ -3,11 +3,17 @@
 from typing import Any
 
 from jaxspeech.errors import ConfigError, suggest
-from jaxspeech.models.base import Family, ModelConfig
+from jaxspeech.models.base import ModelConfig
 from jaxspeech.models.diffusion.family import DIFFUSION
+from jaxspeech.models.family import Family
+from jaxspeech.models.glow_tts.family import GLOW_TTS
+from jaxspeech.models.hifigan.family import HIFIGAN
+from jaxspeech.models.task import Task
 
 FAMILIES: dict[str, Family] = {
     "diffusion": DIFFUSION,
+    "glow-tts": GLOW_TTS,
+    "hifigan": HIFIGAN,
 }
 
 
@@ -22,3 +28,9 @@ def parse_model_config(values: Any, source: object, section: str) -> ModelConfig
             f"{source}: {section}.family is {problem}. {suggest(str(name), FAMILIES)}"
         )
     return FAMILIES[name].config_type.parse(values, source, section)
+
+
+def task_for(config: ModelConfig) -> Task:
+    if (task := FAMILIES[config.family].task) is None:
+        raise ConfigError(f"jaxspeech cannot train a {config.family} model. Import a trained one.")
+    return task(config)

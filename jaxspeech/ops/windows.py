@@ -2,8 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+_CACHED_VALUES = 1 << 19  # In one array, so that a few such arrays fit a CPU's last cache.
+_ACCELERATOR_ROWS = 8
 
 
 def map_windows(
@@ -12,7 +16,8 @@ def map_windows(
     """`function(*sequences)` on `[batch, time, ...]` arrays, `size` frames at a time.
 
     The result is exact if no output depends on frames further than `reach` away, and `function`
-    treats zeros as lying beyond the end: pass it a mask among the sequences.
+    treats zeros as lying beyond the end: pass it a mask among the sequences. It may give several
+    outputs for each frame.
     """
     batch, time = sequences[0].shape[:2]
     windows = -(-time // size)
@@ -21,7 +26,25 @@ def map_windows(
 
     def run(start: Array) -> Array:
         pieces = (lax.dynamic_slice_in_dim(x, start, size + 2 * reach, axis=1) for x in padded)
-        return function(*pieces)[:, reach : reach + size]
+        output = function(*pieces)
+        rate = output.shape[1] // (size + 2 * reach)
+        return output[:, rate * reach : rate * (reach + size)]
 
     outputs = lax.map(run, jnp.arange(windows) * size).swapaxes(0, 1)
-    return outputs.reshape(batch, windows * size, *outputs.shape[3:])[:, :time]
+    return outputs.reshape(batch, -1, *outputs.shape[3:])[:, : time * outputs.shape[2] // size]
+
+
+def map_in_cache(
+    function: Callable[..., Array], x: Array, mask: Array, reach: int, values_per_frame: int
+) -> Array:
+    """`function(x, mask)`, on a CPU in windows whose intermediate values stay in the cache."""
+    time = x.shape[1]
+    windows = round(time / max(_CACHED_VALUES // values_per_frame, 16 * reach))
+    if windows <= 1 or jax.default_backend() != "cpu":
+        return function(x, mask)
+    return map_windows(function, (x, mask), -(-time // windows), reach)
+
+
+def rows_at_once() -> int:
+    """How many sequences keep the local devices busy. A CPU gains nothing from a second one."""
+    return jax.local_device_count() * (1 if jax.default_backend() == "cpu" else _ACCELERATOR_ROWS)

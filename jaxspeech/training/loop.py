@@ -8,9 +8,9 @@ import logging
 import jax
 import numpy as np
 
-from jaxspeech.data.batches import CropBatches, split_clips
+from jaxspeech.data.batches import split_clips
 from jaxspeech.errors import CheckpointError
-from jaxspeech.models.registry import FAMILIES
+from jaxspeech.models.registry import FAMILIES, task_for
 from jaxspeech.training.checkpoints import Checkpoints
 from jaxspeech.training.interrupts import deferred_interrupts
 from jaxspeech.training.monitor import Monitor
@@ -29,25 +29,23 @@ def train(recipe: Recipe) -> None:
     with contextlib.ExitStack() as stack:
         stack.enter_context(run.locked())
         store = prepare(recipe)
-        task = family.task(recipe.model).with_speakers(store.speakers)
-        training, held_out = split_clips(store.clips, recipe.data.validation)
+        task, plan = task_for(recipe.model).for_corpus(store, run.saved_model()), recipe.batch_plan
+        training, held_out = split_clips(task.usable(store.clips, plan), recipe.data.validation)
         if not held_out:
             log.info("No clip is held out, so validation uses the training clips.")
         run.adopt(dataclasses.replace(recipe, model=task.config), [clip.name for clip in training])
 
         init = functools.partial(family.model_type.init_params, task.config)
-        stepper = Stepper(config, init, task.loss)
-        batches = CropBatches(
-            store, training, config.batch_size, recipe.data.crop_frames, config.seed
-        )
-        validator = Validator(recipe, task, stepper, store, held_out or training)
+        stepper = Stepper(config, init, task.loss, task.validation_loss)
+        batches = task.batches(store, training, plan)
+        validator = Validator(task, stepper, store, held_out or training, plan)
         interrupt = stack.enter_context(deferred_interrupts())
         checkpoints = Checkpoints(run.checkpoints, config.keep_last)
         stack.callback(checkpoints.close)
 
         def publisher(state: TrainState) -> functools.partial[None]:
             """Writes the run's model folder from a copy, since the next step donates the state."""
-            model = family.model_type(task.config, jax.tree.map(np.array, state.ema))
+            model = task.model(jax.tree.map(np.array, state.ema))
             return functools.partial(model.save, run.model, overwrite=True)
 
         start, state = _resume_or_start(run, checkpoints, stepper)
@@ -59,6 +57,8 @@ def train(recipe: Recipe) -> None:
         log.info(
             "Compiling, then training on %d x %s.", stepper.mesh.size, jax.devices()[0].device_kind
         )
+        if start == 0:
+            state = stepper.calibrated(state, task.calibrate, stepper.place(batches.at(0)))
         monitor = Monitor(run.metrics, config, start)
         stack.callback(monitor.close)
         for step in range(start + 1, config.steps + 1):

@@ -4,7 +4,8 @@ import logging
 
 from jaxspeech.data.corpus import read_corpus
 from jaxspeech.data.store import FeatureStore, prepare_features
-from jaxspeech.models.registry import FAMILIES
+from jaxspeech.data.transcripts import read_transcribed
+from jaxspeech.models.registry import task_for
 from jaxspeech.training.recipe import Recipe
 from jaxspeech.training.run_folder import RunFolder
 
@@ -13,8 +14,9 @@ log = logging.getLogger(__name__)
 
 def prepare(recipe: Recipe) -> FeatureStore:
     """The recipe's features, computed unless they are stored and up to date."""
-    task = FAMILIES[recipe.model.family].task(recipe.model)
-    recordings = read_corpus(recipe.data.folder)
+    task = task_for(recipe.model)
+    path = recipe.data.location
+    recordings = read_transcribed(path) if task.needs_text else read_corpus(path)
     # Before the features of another run are replaced.
     RunFolder(recipe.run_folder).check_admits(recipe, {recording.name for recording in recordings})
     folder = recipe.features_folder

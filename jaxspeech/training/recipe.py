@@ -7,26 +7,28 @@ from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from jaxspeech.data.batches import BatchPlan
 from jaxspeech.errors import ConfigError, suggest
 from jaxspeech.models.registry import parse_model_config
-from jaxspeech.settings import Settings, apply_overrides, read_mapping
+from jaxspeech.settings import Settings, Share, apply_overrides, read_mapping
 from jaxspeech.storage import StrPath
 
 _PACKAGE = Path(__file__).parents[1]
 _IN_PACKAGE = "package:"
 
 Text = Annotated[str, Field(min_length=1)]
-Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
 class DataConfig(Settings):
     path: Text
     features_dir: Text | None = None  # By default, in the run folder.
-    crop_frames: PositiveInt = 172
+    crop_frames: PositiveInt = BatchPlan.crop_frames
+    buckets: PositiveInt = BatchPlan.buckets
+    most_frames: PositiveInt = BatchPlan.most_frames
     validation: NonNegativeInt | tuple[str, ...] = 8  # How many clips at most, or their names.
 
     @property
-    def folder(self) -> Path:
+    def location(self) -> Path:
         if self.path.startswith(_IN_PACKAGE):
             return _PACKAGE / self.path.removeprefix(_IN_PACKAGE)
         return Path(self.path).expanduser()
@@ -39,14 +41,21 @@ class TrainConfig(Settings):
     learning_rate: PositiveFloat = 2e-4
     warmup_steps: NonNegativeInt = 0
     halve_every: PositiveInt = 100_000
-    adam_betas: tuple[Decay, Decay] = (0.9, 0.999)
+    noam_width: PositiveInt | None = None  # If set, Noam's schedule takes the place of halving.
+    adam_betas: tuple[Share, Share] = (0.9, 0.999)
+    adam_eps: PositiveFloat = 1e-8
     weight_decay: NonNegativeFloat = 0.0
     max_grad_norm: PositiveFloat | None = None
-    ema_decay: Decay = 0.999
+    max_grad_value: PositiveFloat | None = None
+    ema_decay: Share = 0.999
     log_every: PositiveInt = 100
     validate_every: PositiveInt = 2000
     save_every: PositiveInt = 2000
     keep_last: PositiveInt = 3
+
+    def __post_init__(self) -> None:
+        if self.noam_width and not self.warmup_steps:
+            raise ValueError("Noam's schedule needs warmup_steps.")
 
 
 class Recipe(Settings):
@@ -54,6 +63,13 @@ class Recipe(Settings):
     data: DataConfig
     train: TrainConfig
     model: Any  # A `ModelConfig` of the family that it names.
+
+    @property
+    def batch_plan(self) -> BatchPlan:
+        data, train = self.data, self.train
+        return BatchPlan(
+            train.batch_size, train.seed, data.crop_frames, data.buckets, data.most_frames
+        )
 
     @property
     def run_folder(self) -> Path:

@@ -12,12 +12,15 @@ from jaxspeech import storage
 from jaxspeech.data.corpus import RUN_MANIFEST
 from jaxspeech.errors import CheckpointError, ConfigError
 from jaxspeech.models import folder
+from jaxspeech.models.base import ModelConfig
 from jaxspeech.models.registry import parse_model_config
 from jaxspeech.settings import differences
 from jaxspeech.training.recipe import Recipe
 
 # Settings under `model` that leave the meaning of the weights as it is.
 _FREE_ON_RESUME = ("model.precision", "model.sampling.")
+# Settings that training fills in, and that can be compared only then.
+_FILLED_IN = (".speakers", ".text.symbols", ".text.dictionary")
 _REMEMBERED_CLIPS = 64  # Enough to recognise a corpus that has moved, grown or shrunk.
 _START_ANEW = "To start a new run, set run_dir to a new folder."
 
@@ -75,17 +78,22 @@ class RunFolder:
                         f"{self.root} holds {path.name} but is not a jaxspeech run. {_START_ANEW}"
                     )
         elif saved := self._saved_run():
-            self._check_same_model(saved, recipe, speakers_known=False)
+            self._check_same_model(saved, recipe, filled_in=False)
             if clips.isdisjoint(saved["some_clips"]):
                 raise ConfigError(
                     f"The run in {self.root} was trained on other recordings than those in "
                     f"data.path ({recipe.data.path}). {_START_ANEW}"
                 )
 
+    def saved_model(self) -> ModelConfig | None:
+        """The config of the weights that the folder holds."""
+        saved = self._saved_run()
+        return self._model_of(saved) if saved else None
+
     def adopt(self, recipe: Recipe, clips: Sequence[str]) -> None:
         """Makes the folder the run of this recipe, whose model now names its speakers."""
         if saved := self._saved_run():
-            self._check_same_model(saved, recipe, speakers_known=True)
+            self._check_same_model(saved, recipe, filled_in=True)
         manifest = {"format_version": folder.FORMAT_VERSION, "recipe": recipe.to_dict()}
         spread = clips[:: -(-len(clips) // _REMEMBERED_CLIPS)]
         storage.write_json(self._manifest, manifest | {"some_clips": spread})
@@ -100,14 +108,13 @@ class RunFolder:
             return folder.read_manifest(self._manifest)
         return None
 
-    def _check_same_model(
-        self, saved: dict[str, Any], recipe: Recipe, speakers_known: bool
-    ) -> None:
-        before = parse_model_config(saved["recipe"]["model"], self._manifest, "recipe.model")
+    def _model_of(self, saved: dict[str, Any]) -> ModelConfig:
+        return parse_model_config(saved["recipe"]["model"], self._manifest, "recipe.model")
+
+    def _check_same_model(self, saved: dict[str, Any], recipe: Recipe, filled_in: bool) -> None:
+        before = self._model_of(saved)
         for key, old, new in differences(before.to_dict(), recipe.model.to_dict(), "model"):
-            if key.startswith(_FREE_ON_RESUME) or (
-                key.endswith(".speakers") and not speakers_known
-            ):
+            if key.startswith(_FREE_ON_RESUME) or (key.endswith(_FILLED_IN) and not filled_in):
                 continue
             raise ConfigError(
                 f"The run in {self.root} has {key} = {old!r:.200}, but it is now {new!r:.200}, "

@@ -13,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxspeech.buckets import resize
 from jaxspeech.models.base import Params
 from jaxspeech.randomness import row_keys
+from jaxspeech.training.optimizer import adamw, clip
 from jaxspeech.training.recipe import TrainConfig
 
 Batch = Mapping[str, Any]
@@ -34,24 +35,20 @@ class Report(NamedTuple):
     grad_norm: Array
 
 
-def learning_rate(config: TrainConfig, updates: Any) -> Any:
-    """The rate after `updates` steps: a linear warm-up, halved at a fixed interval."""
-    warmup = jnp.minimum((updates + 1) / (config.warmup_steps + 1), 1)
-    return config.learning_rate * warmup * 0.5 ** (updates // config.halve_every)
-
-
 class Stepper:
     """Compiled functions over a mesh of all devices. The state is replicated, batches are split."""
 
-    def __init__(self, config: TrainConfig, init: Callable[[Array], Params], loss: Loss) -> None:
-        self._config, self._init, self._loss = config, init, loss
-        self._optimizer = optax.adamw(
-            lambda updates: learning_rate(config, updates),
-            *config.adam_betas,
-            weight_decay=config.weight_decay,
-        )
+    def __init__(
+        self,
+        config: TrainConfig,
+        init: Callable[[Array], Params],
+        loss: Loss,
+        validation_loss: Loss | None = None,
+    ) -> None:
+        self._config, self._init, self._optimizer = config, init, adamw(config)
+        self._loss, self._held_out_loss = loss, validation_loss or loss
         self.mesh = Mesh(np.array(jax.devices()), ("data",))
-        replicated = NamedSharding(self.mesh, PartitionSpec())
+        self._replicated = replicated = NamedSharding(self.mesh, PartitionSpec())
         self.new_state = jax.jit(self._new_state, out_shardings=replicated)
         self.step = jax.jit(
             self._step, donate_argnums=0, keep_unused=True, out_shardings=replicated
@@ -64,6 +61,17 @@ class Stepper:
         if rows > len(batch["lengths"]):
             batch = {name: resize(array, rows) for name, array in batch.items()}
         return jax.device_put(batch, NamedSharding(self.mesh, PartitionSpec("data")))
+
+    def calibrated(
+        self, state: TrainState, calibrate: Callable[[Params, Batch], Params], batch: Batch
+    ) -> TrainState:
+        """A new state with its parameters, and their average, fitted to a batch."""
+
+        def run(state: TrainState, batch: Batch) -> TrainState:
+            params = calibrate(state.params, batch)
+            return state._replace(params=params, ema=params)
+
+        return jax.jit(run, out_shardings=self._replicated)(state, batch)
 
     def _key(self, stream: int) -> Array:
         return jax.random.fold_in(jax.random.key(self._config.seed), stream)
@@ -84,8 +92,7 @@ class Stepper:
         norm = optax.tree.norm(gradients)
 
         def update(params: Params, ema: Params, optimizer: optax.OptState) -> tuple[Any, ...]:
-            limit = self._config.max_grad_norm
-            clipped = optax.tree.scale(limit / jnp.maximum(norm, limit) if limit else 1, gradients)
+            clipped = clip(self._config, gradients, norm)
             updates, optimizer = self._optimizer.update(clipped, optimizer, params)
             params = optax.apply_updates(params, updates)
             # A short memory at first, so that a short run's average forgets the random start.
@@ -100,4 +107,4 @@ class Stepper:
 
     def _validation_loss(self, params: Params, batch: Batch, index: Array) -> Array:
         """The loss with the noise of validation batch `index`, the same at every validation."""
-        return self._loss(params, batch, self._keys(_VALIDATE, index, batch))
+        return self._held_out_loss(params, batch, self._keys(_VALIDATE, index, batch))

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from jaxspeech.audio.mel import MelSpec
-from jaxspeech.models.base import ModelConfig
+from jaxspeech.models.base import ModelConfig, Speakers
 from jaxspeech.sampling.names import SamplerName
 from jaxspeech.sampling.schedule import Schedule
 from jaxspeech.settings import Settings
@@ -24,14 +24,10 @@ class NetworkConfig(Settings):
 class ConditionerConfig(Settings):
     encoder: str = CEPSTRA  # What makes the units: "cepstra", or upstream's name for its encoder.
     unit_width: PositiveInt = 20
-    speakers: Annotated[tuple[str, ...], Field(min_length=1)] = ("default",)  # Names, by row.
+    speakers: Speakers = ("default",)
     speaker_embedding_width: PositiveInt | None = None  # For a voice given as a vector instead.
     key_shift: bool = False  # Whether it takes the shift of upstream's pitch augmentation.
     harmonics: bool = False  # Whether it is also shown where f0's harmonics fall in the mel.
-
-    def __post_init__(self) -> None:
-        if len(set(self.speakers)) < len(self.speakers):
-            raise ValueError("two speakers have the same name.")
 
 
 class ProcessConfig(Settings):
@@ -100,6 +96,8 @@ class DiffusionConfig(ModelConfig):
             raise ValueError("exactly one of mel and output_width must be set.")
         if self.conditioner and not self.mel:
             raise ValueError("a conditioner needs a mel section.")
+        if self.mel and (self.mel.centred or self.mel.log10):
+            raise ValueError("mel.centred and mel.log10 are not for this family.")
         for bound in (self.diffusion.spec_min, self.diffusion.spec_max):
             if np.size(bound) not in (1, self.bins):
                 raise ValueError(f"spec_min and spec_max need 1 or {self.bins} values each.")

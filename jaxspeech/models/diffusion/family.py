@@ -1,9 +1,9 @@
 """This family's entry in the registry."""
 
-from jaxspeech.models.base import Family
 from jaxspeech.models.diffusion.config import DiffusionConfig
 from jaxspeech.models.diffusion.importer import IMPORTS, import_checkpoint
 from jaxspeech.models.diffusion.model import DiffusionModel
 from jaxspeech.models.diffusion.task import DiffusionTask
+from jaxspeech.models.family import Family
 
 DIFFUSION = Family(DiffusionConfig, DiffusionModel, DiffusionTask, import_checkpoint, IMPORTS)

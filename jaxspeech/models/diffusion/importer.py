@@ -1,17 +1,16 @@
 """Imports upstream checkpoints. Sizes come from the tensors, and the config must agree."""
 
-import re
 from typing import Any
 
 import numpy as np
 
-from jaxspeech.errors import CheckpointError, ConfigError
+from jaxspeech.errors import CheckpointError
 from jaxspeech.interop.checkpoint import Checkpoint
 from jaxspeech.interop.key_table import fill_params, missing_tensors
-from jaxspeech.models.base import ConfigSource
+from jaxspeech.interop.upstream_config import ConfigSource, missing_config
 from jaxspeech.models.diffusion.config import DiffusionConfig
 from jaxspeech.models.diffusion.model import DiffusionModel
-from jaxspeech.models.diffusion.upstream_config import UpstreamConfig, find_config
+from jaxspeech.models.diffusion.upstream_config import CONFIG_NAME, SvcConfig, find_config
 from jaxspeech.models.diffusion.upstream_keys import buffer_names, diffusion_prefix, key_table
 from jaxspeech.sampling.schedule import FIRST_BETA, Schedule
 
@@ -33,10 +32,7 @@ _OTHER_MODELS = {
 
 def import_checkpoint(checkpoint: Checkpoint, given: ConfigSource) -> DiffusionModel | None:
     """The model, or None if the checkpoint is from none of these projects."""
-
-    def has(*prefixes: str) -> bool:
-        return any(name.startswith(prefixes) for name in checkpoint.tensors)
-
+    has = checkpoint.has
     other = next((name for prefix, name in _OTHER_MODELS.items() if has(prefix)), None)
     has_conditioner = has("unit_embed.", "decoder.denoise_fn.")
     if not (other or has_conditioner or has("denoise_fn.")):
@@ -49,11 +45,8 @@ def import_checkpoint(checkpoint: Checkpoint, given: ConfigSource) -> DiffusionM
             f"jaxspeech imports {IMPORTS}."
         )
     if upstream is None and has_conditioner:
-        raise ConfigError(
-            f"There is no config.yaml beside {checkpoint.path}. Put the one that it was trained "
-            "with there, or name it with --config (config= in Python)."
-        )
-    upstream = upstream or UpstreamConfig({}, checkpoint.path)
+        raise missing_config(checkpoint.path, CONFIG_NAME)
+    upstream = upstream or SvcConfig({}, checkpoint.path)
 
     values = _diffusion_settings(checkpoint, upstream, diffusion_prefix(has_conditioner))
     if has_conditioner:
@@ -68,25 +61,13 @@ def import_checkpoint(checkpoint: Checkpoint, given: ConfigSource) -> DiffusionM
     return DiffusionModel(config, params)
 
 
-def _tensor(checkpoint: Checkpoint, name: str, rank: int) -> np.ndarray:
-    if (tensor := checkpoint.tensors.get(name)) is None:
-        raise missing_tensors(checkpoint.path, [name])
-    if tensor.ndim != rank or not tensor.size:
-        raise CheckpointError(
-            f"{checkpoint.path}: {name} has shape {list(tensor.shape)}, but needs {rank} axes."
-        )
-    return tensor
-
-
-def _diffusion_settings(
-    checkpoint: Checkpoint, upstream: UpstreamConfig, prefix: str
-) -> dict[str, Any]:
+def _diffusion_settings(checkpoint: Checkpoint, upstream: SvcConfig, prefix: str) -> dict[str, Any]:
     network = f"{prefix}denoise_fn"
-    channels, bins, _ = _tensor(checkpoint, f"{network}.input_projection.weight", 3).shape
+    channels, bins, _ = checkpoint.tensor(f"{network}.input_projection.weight", 3).shape
     projection = f"{network}.residual_layers.0.conditioner_projection.weight"
-    condition_width = _tensor(checkpoint, projection, 3).shape[1]
-    layers = len(set(re.findall(r"residual_layers\.(\d+)\.", " ".join(checkpoint.tensors))))
-    betas = _tensor(checkpoint, f"{prefix}betas", 1)
+    condition_width = checkpoint.tensor(projection, 3).shape[1]
+    layers = checkpoint.count(f"{network}.residual_layers.")
+    betas = checkpoint.tensor(f"{prefix}betas", 1)
     for key, found in (
         ("model.n_chans", channels),
         ("model.n_hidden", condition_width),
@@ -97,7 +78,7 @@ def _diffusion_settings(
 
     process = _schedule_settings(betas, checkpoint)
     for bound in ("spec_min", "spec_max"):
-        values = _tensor(checkpoint, prefix + bound, 3).ravel().tolist()
+        values = checkpoint.tensor(prefix + bound, 3).ravel().tolist()
         process[bound] = values[0] if len(set(values)) == 1 else values
     depth = upstream.get("model.k_step_max")
     is_full = depth is None or (isinstance(depth, int) and not 0 < depth < len(betas))
@@ -136,8 +117,8 @@ def _schedule_settings(betas: np.ndarray, checkpoint: Checkpoint) -> dict[str, A
     )
 
 
-def _conditioner_settings(checkpoint: Checkpoint, upstream: UpstreamConfig) -> dict[str, Any]:
-    unit_width = _tensor(checkpoint, "unit_embed.weight", 2).shape[1]
+def _conditioner_settings(checkpoint: Checkpoint, upstream: SvcConfig) -> dict[str, Any]:
+    unit_width = checkpoint.tensor("unit_embed.weight", 2).shape[1]
     upstream.check("data.encoder_out_channels", unit_width, checkpoint.path)
     key_shift = "aug_shift_embed.weight" in checkpoint.tensors
     if upstream.get("model.use_pitch_aug") and not key_shift:
@@ -149,16 +130,16 @@ def _conditioner_settings(checkpoint: Checkpoint, upstream: UpstreamConfig) -> d
         "key_shift": key_shift,
     }
     if upstream.get("model.use_speaker_encoder"):
-        width = _tensor(checkpoint, "spk_embed.weight", 2).shape[1]
+        width = checkpoint.tensor("spk_embed.weight", 2).shape[1]
         return settings | {"speaker_embedding_width": width}
     rows = 1
     if "spk_embed.weight" in checkpoint.tensors or upstream.get("model.n_spk") not in (None, 0, 1):
-        rows = len(_tensor(checkpoint, "spk_embed.weight", 2))
+        rows = len(checkpoint.tensor("spk_embed.weight", 2))
         upstream.check("model.n_spk", rows, checkpoint.path)
     return settings | {"speakers": upstream.speakers(rows)}
 
 
-def _origin(checkpoint: Checkpoint, upstream: UpstreamConfig) -> dict[str, Any]:
+def _origin(checkpoint: Checkpoint, upstream: SvcConfig) -> dict[str, Any]:
     step = checkpoint.extras.get("global_step")
     interpolation = upstream.get("data.unit_interpolate_mode")
     return {

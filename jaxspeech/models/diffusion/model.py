@@ -17,6 +17,7 @@ from jaxspeech.models.diffusion.module import GaussianDiffusion
 from jaxspeech.models.diffusion.objective import Run
 from jaxspeech.models.dispatch import Dispatcher
 from jaxspeech.ops.masks import sequence_mask
+from jaxspeech.randomness import seeded_keys
 from jaxspeech.sampling.names import SAMPLERS, SamplerName
 
 Arrays = dict[str, np.ndarray]
@@ -186,10 +187,7 @@ class DiffusionModel(Model[DiffusionConfig]):
         if process.trained_levels < process.timesteps:
             facts["diffusion"] += f", shallow-only up to {process.trained_levels}"
         if mel:
-            facts["output"] = (
-                f"{mel.bins} mel bins from {mel.fmin:g} to {mel.fmax:g} Hz at "
-                f"{mel.sample_rate} Hz, hop {mel.hop}, FFT {mel.n_fft}"
-            )
+            facts["output"] = mel.describe()
         if conditioner := config.conditioner:
             width = conditioner.speaker_embedding_width
             facts["units"] = f"{conditioner.encoder}, {conditioner.unit_width} wide"
@@ -219,7 +217,6 @@ def _sample(config: DiffusionConfig, run: Run, weights: Any, batch: dict[str, Ar
         condition = module.condition(
             batch["units"], batch["f0"], batch["volume"], batch["speaker"], batch["key_shift"]
         )
-    seeds, rows = batch["seeds"].T
-    keys = jax.vmap(jax.random.fold_in)(jax.vmap(jax.random.key)(seeds), rows)
+    keys = seeded_keys(batch["seeds"])
     mask = sequence_mask(batch["lengths"], condition.shape[1])
     return module.sample(condition, keys, run, mask, batch.get("mel"), batch.get("noise"), staged)

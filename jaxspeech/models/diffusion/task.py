@@ -1,29 +1,35 @@
 """How the trainer trains a diffusion model."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jax
 from jax import Array
 
 from jaxspeech.audio.files import read_audio
 from jaxspeech.audio.griffin_lim import mel_to_audio
-from jaxspeech.data.store import Features
+from jaxspeech.audio.pictures import draw_mels
+from jaxspeech.data.store import Clip, Features, FeatureStore
 from jaxspeech.errors import ConfigError
-from jaxspeech.models.base import Params, Preview
+from jaxspeech.models.base import Params
 from jaxspeech.models.diffusion import features
 from jaxspeech.models.diffusion.config import CEPSTRA, DiffusionConfig
 from jaxspeech.models.diffusion.model import DiffusionModel
 from jaxspeech.models.diffusion.module import GaussianDiffusion
+from jaxspeech.models.task import Preview, Task
 from jaxspeech.ops.masks import sequence_mask
 from jaxspeech.randomness import fold_each, frame_noise
 
 _TIME_DRAW, _NOISE_DRAW = 0, 1
+_LONGEST_PREVIEW = 1024  # Frames: 12 s at the usual rates.
 
 
-class DiffusionTask:
+class DiffusionTask(Task):
+    config: DiffusionConfig
+
     def __init__(self, config: DiffusionConfig) -> None:
         if config.mel is None or config.conditioner is None:
             raise ConfigError("Training on audio needs model.mel and model.conditioner. Set both.")
@@ -33,7 +39,7 @@ class DiffusionTask:
     def feature_settings(self) -> dict[str, Any]:
         return {
             "revision": features.REVISION,
-            "mel": self.spec.to_dict(),
+            "mel": self.spec.as_feature_settings(),
             "encoder": self.conditioner.encoder,
             "unit_width": self.conditioner.unit_width,
         }
@@ -52,9 +58,9 @@ class DiffusionTask:
             )
         return features.analyse(read_audio(path, self.spec.sample_rate), self.spec, conditioner)
 
-    def with_speakers(self, speakers: tuple[str, ...]) -> "DiffusionTask":
-        conditioner = dataclasses.replace(self.conditioner, speakers=speakers)
-        return DiffusionTask(dataclasses.replace(self.config, conditioner=conditioner))
+    def for_corpus(self, store: FeatureStore, resumed: Any = None) -> Self:
+        conditioner = dataclasses.replace(self.conditioner, speakers=store.speakers)
+        return type(self)(dataclasses.replace(self.config, conditioner=conditioner))
 
     def loss(self, params: Params, batch: Mapping[str, Array], keys: Array) -> Array:
         module = GaussianDiffusion(self.config).bind({"params": params})
@@ -66,16 +72,20 @@ class DiffusionTask:
         condition = module.condition(batch["units"], batch["f0"], batch["volume"], batch["speaker"])
         return module.loss(mel, condition, t, noise, sequence_mask(batch["lengths"], mel.shape[1]))
 
-    def preview(self, params: Params, clip: Features, speaker: int) -> Preview:
-        process = self.config.diffusion
+    def model(self, params: Params) -> DiffusionModel:
+        return DiffusionModel(self.config, params)
+
+    def preview(self, params: Params, store: FeatureStore, clip: Clip) -> Preview:
+        process, recorded = self.config.diffusion, store.read(clip, frames=_LONGEST_PREVIEW)
         shallow = process.trained_levels < process.timesteps
-        result = DiffusionModel(self.config, params).generate(
-            clip["units"][None],
-            clip["f0"][None],
-            clip["volume"][None],
-            speaker,
-            mel=clip["mel"][None] if shallow else None,
+        result = self.model(params).generate(
+            recorded["units"][None],
+            recorded["f0"][None],
+            recorded["volume"][None],
+            clip.speaker,
+            mel=recorded["mel"][None] if shallow else None,
         )
         title = "shallow run from the recording" if shallow else "sampled from pure noise"
-        mels = {"recording": clip["mel"], title: result.mel[0]}
-        return Preview(mel_to_audio(result.mel[0], self.spec), mels, self.spec)
+        mels = {"recording": recorded["mel"], title: result.mel[0]}
+        draw = functools.partial(draw_mels, mels=mels, spec=self.spec)
+        return Preview(mel_to_audio(result.mel[0], self.spec), self.spec.sample_rate, draw)

@@ -1,6 +1,5 @@
 """Reads upstream's `config.yaml`, whose words mean different things in different projects."""
 
-import dataclasses
 import logging
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,11 +7,12 @@ from typing import Any
 
 from jaxspeech.errors import ConfigError, suggest
 from jaxspeech.interop.checkpoint import Checkpoint
-from jaxspeech.models.base import ConfigSource
+from jaxspeech.interop.upstream_config import ConfigSource, UpstreamConfig
 from jaxspeech.settings import read_mapping
 
 log = logging.getLogger(__name__)
 
+CONFIG_NAME = "config.yaml"
 SOVITS, DDSP, DIFFUSION_SVC = "so-vits-svc", "DDSP-SVC", "Diffusion-SVC"
 
 _SHARED_METHODS = {"pndm": "plms", "ddim": "ddim", "unipc": "unipc", "dpm-solver++": "dpm-solver++"}
@@ -21,31 +21,7 @@ _DPM_SOLVER = {SOVITS: "dpm-solver-multistep", DDSP: "dpm-solver++", DIFFUSION_S
 _VOCODER_FIELDS = {"n_fft": "n_fft", "window": "win_size", "fmin": "fmin", "fmax": "fmax"}
 
 
-@dataclasses.dataclass(frozen=True)
-class UpstreamConfig:
-    values: Mapping[str, Any]
-    source: object  # For messages.
-
-    def get(self, dotted: str) -> Any:
-        """A value by its dotted key. As upstream, an absent one is None."""
-        value: Any = self.values
-        for key in dotted.split("."):
-            value = value.get(key) if isinstance(value, Mapping) else None
-        return value
-
-    def require(self, dotted: str) -> Any:
-        if (value := self.get(dotted)) is None:
-            raise ConfigError(f"{self.source} has no {dotted}. Give this checkpoint's own config.")
-        return value
-
-    def check(self, dotted: str, found: object, checkpoint: Path) -> None:
-        """Refuses a setting that contradicts what the tensors show."""
-        if (stated := self.get(dotted)) is not None and stated != found:
-            raise ConfigError(
-                f"{self.source} says {dotted} is {stated!r}, but the tensors in {checkpoint} have "
-                f"{found}. Give this checkpoint's own config, or correct the setting."
-            )
-
+class SvcConfig(UpstreamConfig):
     @property
     def project(self) -> str:
         if "spk" in self.values or self.get("data.training_files"):
@@ -106,15 +82,12 @@ class UpstreamConfig:
         return spec | {"n_fft": 4 * hop, "window": 4 * hop, "fmax": min(16000, rate / 2)}
 
 
-def find_config(checkpoint: Checkpoint, given: ConfigSource) -> UpstreamConfig | None:
+def find_config(checkpoint: Checkpoint, given: ConfigSource) -> SvcConfig | None:
     """The config that was given, else the one inside a `.ptc` bundle, else the one beside it."""
-    if isinstance(given, Mapping):
-        return UpstreamConfig(given, "the given config")
     bundled = checkpoint.extras.get("diff_config_dict")
     if given is None and isinstance(bundled, dict):
         log.warning("Taking the diffusion model of this bundle, and leaving out its Naive model.")
-        return UpstreamConfig(bundled, f"the config in {checkpoint.path}")
-    path = checkpoint.path.with_name("config.yaml") if given is None else Path(given).expanduser()
-    if given is None and not path.is_file():
+        return SvcConfig(bundled, f"the config in {checkpoint.path}")
+    if given is None and not checkpoint.path.with_name(CONFIG_NAME).is_file():
         return None
-    return UpstreamConfig(read_mapping(path), path)
+    return SvcConfig.beside(checkpoint.path, CONFIG_NAME, given)

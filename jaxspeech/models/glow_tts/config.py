@@ -1,0 +1,67 @@
+"""The Glow-TTS family's settings. The defaults are upstream's for LJSpeech, with blanks."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from jaxspeech.audio.mel import MelSpec
+from jaxspeech.layers.encoder import EncoderConfig
+from jaxspeech.models.base import ModelConfig, Speakers
+from jaxspeech.settings import OddInt, Settings, Share
+from jaxspeech.text.tokenizer import TextConfig
+
+
+class TacotronMel(MelSpec):
+    sample_rate: PositiveInt = 22050
+    n_fft: PositiveInt = 1024
+    window: PositiveInt = 1024
+    hop: PositiveInt = 256
+    bins: PositiveInt = 80
+    fmin: NonNegativeFloat = 0.0
+    fmax: PositiveFloat = 8000.0
+    centred: bool = True
+
+
+class PriorConfig(Settings):
+    """What stands around the encoder."""
+
+    prenet: bool = True
+    prenet_dropout: Share = 0.5
+    mean_only: bool = True  # Whether every token's spread is 1, rather than predicted.
+    duration_channels: PositiveInt = 256
+
+
+class DecoderConfig(Settings):
+    blocks: PositiveInt = 12
+    layers: PositiveInt = 4  # In each block's WaveNet.
+    channels: PositiveInt = 192
+    kernel_size: OddInt = 5
+    dilation_rate: PositiveInt = 1
+    squeeze: PositiveInt = 2  # Frames that the flow takes as one.
+    mixed_channels: Annotated[int, Field(ge=2, multiple_of=2)] = 4
+    sigmoid_scale: bool = False
+    dropout: Share = 0.05
+    weight_norm: bool = True
+
+
+class SamplingConfig(Settings):
+    """What `generate` does unless it is told otherwise."""
+
+    noise_scale: NonNegativeFloat = 0.667
+    length_scale: PositiveFloat = 1.0
+
+
+class GlowConfig(ModelConfig):
+    family: Literal["glow-tts"] = "glow-tts"
+    mel: TacotronMel = TacotronMel()
+    text: TextConfig = TextConfig()
+    speakers: Speakers = ("default",)
+    speaker_width: PositiveInt = 256  # Unused with one speaker.
+    encoder: EncoderConfig = EncoderConfig()
+    prior: PriorConfig = PriorConfig()
+    decoder: DecoderConfig = DecoderConfig()
+    sampling: SamplingConfig = SamplingConfig()
+
+    def __post_init__(self) -> None:
+        if self.mel.bins * self.decoder.squeeze % self.decoder.mixed_channels:
+            raise ValueError("decoder.mixed_channels must divide mel.bins times decoder.squeeze.")

@@ -1,0 +1,119 @@
+"""Monotonic alignment search (Kim et al. 2020, arXiv:2005.11129, algorithm 1).
+
+An alignment is held as each frame's token, `[batch, frames]`, with -1 for a frame that has none.
+The dense 0/1 path `[batch, tokens, frames]` is only a view of that.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxspeech.errors import InputError
+
+_WORD = 32  # Frames whose decisions share one integer.
+
+
+@jax.jit
+def search_alignment(scores: Array, token_lengths: Array, frame_lengths: Array) -> Array:
+    """Each frame's token on the monotonic path with the highest sum of scores.
+
+    Takes `[batch, tokens, frames]` scores, whose padding may hold anything, and `[batch]` lengths.
+    On a tie the later token keeps the frame. An item with fewer frames than tokens has no path,
+    so all its frames get -1.
+    """
+    decisions = _decide(lax.stop_gradient(scores))
+    frame_lengths = jnp.where(frame_lengths < token_lengths, 0, frame_lengths)
+
+    def step_back(token: Array, frame: Array) -> tuple[Array, Array]:
+        word, bit = jnp.divmod(jnp.maximum(frame - 1, 0), _WORD)
+        own = jnp.take_along_axis(decisions[word], token[..., None], axis=-1, mode="clip")[..., 0]
+        came_from_earlier = (own >> bit.astype(jnp.uint32) & 1 == 1) | (token == frame)
+        inside = frame < frame_lengths
+        return token - (inside & came_from_earlier & (token > 0)), jnp.where(inside, token, -1)
+
+    last = token_lengths.astype(jnp.int32) - 1
+    _, tokens = lax.scan(step_back, last, jnp.arange(scores.shape[-1]), reverse=True)
+    return jnp.moveaxis(tokens, 0, -1)
+
+
+def _decide(scores: Array) -> Array:
+    """Viterbi's forward pass, to `[words, batch, tokens]`.
+
+    Bit b of word w says whether the best way into a token at frame 1 + 32w + b is from the token
+    before. Only one word's frames are transposed at a time, so they stay in the cache.
+    """
+
+    def step(state: tuple[Array, Array], frame: tuple[Array, Array]) -> tuple[tuple, None]:
+        (best, word), (score, bit) = state, frame
+        earlier = jnp.concatenate([jnp.full_like(best[..., :1], -jnp.inf), best[..., :-1]], -1)
+        return (jnp.maximum(best, earlier) + score, word | jnp.where(earlier > best, bit, 0)), None
+
+    def fill_word(best: Array, start: ArrayLike, frames: int = _WORD) -> tuple[Array, Array]:
+        block = lax.dynamic_slice_in_dim(scores, start, frames, axis=-1).astype(jnp.float32)
+        bits = 1 << jnp.arange(frames, dtype=jnp.uint32)
+        empty = jnp.zeros_like(best, jnp.uint32)
+        return lax.scan(step, (best, empty), (jnp.moveaxis(block, -1, 0), bits))[0]
+
+    tokens, frames = scores.shape[-2:]
+    best = jnp.where(jnp.arange(tokens) == 0, scores[..., 0].astype(jnp.float32), -jnp.inf)
+    whole, rest = divmod(frames - 1, _WORD)
+    words = []
+    if whole:
+        best, filled = lax.scan(fill_word, best, 1 + _WORD * jnp.arange(whole))
+        words.append(filled)
+    return jnp.concatenate([*words, fill_word(best, frames - rest, rest)[1][None]])
+
+
+def to_durations(alignment: Array, tokens: int) -> Array:
+    """`[batch, frames]` to how many frames each token has, `[batch, tokens]`."""
+    count = functools.partial(jnp.bincount, length=tokens + 1)
+    return jax.vmap(count)(alignment + 1)[:, 1:]
+
+
+def from_durations(durations: Array, frames: int) -> Array:
+    """`[batch, tokens]` to each frame's token, `[batch, frames]`."""
+    ends, frame = jnp.cumsum(durations, axis=-1), jnp.arange(frames)
+    search = functools.partial(jnp.searchsorted, v=frame, side="right")
+    tokens = jnp.vectorize(search, signature="(t)->(f)")(ends)
+    return jnp.where(frame < ends[..., -1:], tokens, -1)
+
+
+def spread(per_token: Array, alignment: Array) -> Array:
+    """`[batch, tokens, channels]` to `[batch, frames, channels]`, zero where there is no token."""
+    gathered = jnp.take_along_axis(per_token, alignment[..., None], axis=1, mode="clip")
+    return jnp.where(alignment[..., None] >= 0, gathered, 0)
+
+
+@jax.jit
+def maximum_path(value: Array, mask: Array) -> Array:
+    """The best monotonic path through `[batch, tokens, frames]` scores, as float32 zeros and ones.
+
+    `mask` is non-zero on each item's tokens and frames. See `search_alignment`.
+    """
+    if value.ndim < 2 or value.shape != mask.shape or 0 in value.shape[-2:]:
+        raise InputError(
+            f"value and mask must both be [batch, tokens, frames], "
+            f"not {list(value.shape)} and {list(mask.shape)}."
+        )
+    lengths = jnp.count_nonzero(mask[..., 0], -1), jnp.count_nonzero(mask[..., 0, :], -1)
+    return _dense(search_alignment(value, *lengths), value.shape[-2])
+
+
+@jax.jit
+def generate_path(durations: Array, mask: Array) -> Array:
+    """The float32 path that `[batch, tokens]` durations make, within `[batch, tokens, frames]`."""
+    if mask.ndim < 2 or durations.shape != mask.shape[:-1]:
+        raise InputError(
+            f"durations must be [batch, tokens] and mask [batch, tokens, frames], "
+            f"not {list(durations.shape)} and {list(mask.shape)}."
+        )
+    # Half-precision sums stop counting at a few hundred frames.
+    alignment = from_durations(durations.astype(jnp.float32), mask.shape[-1])
+    return jnp.where(mask, _dense(alignment, mask.shape[-2]), 0)
+
+
+def _dense(alignment: Array, tokens: int) -> Array:
+    return (alignment[..., None, :] == jnp.arange(tokens)[:, None]).astype(jnp.float32)
