@@ -1,10 +1,11 @@
-"""Times jaxspeech beside its peers on the device at hand: `python -m benchmarks`."""
+"""Times jaxspeech beside its peers on the device at hand: `python -m benchmarks`.
+
+With no option that names a kind of work, it runs every kind at its usual sizes.
+"""
 
 import argparse
 import os
-import tempfile
 import typing
-from pathlib import Path
 
 # JAX would otherwise take most of a GPU's memory, and leave PyTorch too little.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -12,45 +13,54 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import torch
 
-from benchmarks.diffusion import Contest, prove_peer
+from benchmarks import alignment, diffusion, glow_tts, hifigan
+from benchmarks.conditions import Conditions
 from jaxspeech.ops.precision import Precision
 
+# Each kind of work: what runs it, what a size means, and its usual sizes on a CPU and on a GPU.
+WORK = {
+    "sample": (diffusion.sampling, "BATCHxFRAMES", "1x864 1x101 3x555", "1x864 32x864"),
+    "train": (diffusion.training, "BATCHxFRAMES", "4x172", "48x172"),
+    "convert": (diffusion.conversion, "TIMES", "1", "1"),
+    "align": (
+        alignment.search,
+        "BATCHxTOKENSxFRAMES",
+        "32x128x512 32x200x800 16x512x2048",
+        "16x128x512 16x512x2048 16x2048x8192",
+    ),
+    "speak": (glow_tts.synthesis, "BATCHxTOKENS", "1x200 1x37 5x141", "1x200 32x200"),
+    "train-glow": (glow_tts.training, "BATCHxTOKENSxFRAMES", "4x200x600", "32x200x600"),
+    "vocode": (hifigan.vocoding, "BATCHxFRAMES", "1x431 1x70 2x1300", "1x431 16x431"),
+}
 
-def size(text: str) -> tuple[int, int]:
-    batch, frames = text.split("x")
-    return int(batch), int(frames)
+
+def size(text: str) -> list[int]:
+    return [int(number) for number in text.split("x")]
 
 
 def main() -> None:
-    on_cpu = jax.default_backend() == "cpu"
-    sampling = [(1, 864), (1, 101), (3, 555)] if on_cpu else [(1, 864), (32, 864)]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--sample", type=size, nargs="*", default=sampling, metavar="BATCHxFRAMES")
-    parser.add_argument(
-        "--train",
-        type=size,
-        nargs="*",
-        default=[(4 if on_cpu else 48, 172)],
-        metavar="BATCHxFRAMES",
-    )
+    for name, (_, meaning, *_) in WORK.items():
+        parser.add_argument(f"--{name}", dest=name, type=size, nargs="*", metavar=meaning)
     parser.add_argument("--precision", choices=typing.get_args(Precision), default="float32")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--compile", action="store_true", help="also time torch.compile")
     arguments = parser.parse_args()
+    conditions = Conditions(arguments.precision, arguments.rounds, arguments.compile)
+    asked = {name: sizes for name in WORK if (sizes := vars(arguments)[name]) is not None}
 
-    prove_peer()
-    with tempfile.TemporaryDirectory() as folder:
-        contest = Contest(Path(folder), arguments.precision, arguments.rounds, arguments.compile)
-        print(
-            f"DiffNet 20 x 512 in {arguments.precision}, with {os.cpu_count()} CPU cores. "
-            f"jax {jax.__version__} on {jax.devices()[0].device_kind}, "
-            f"PyTorch {torch.__version__} on {contest.device}."
-        )
-        for batch, frames in arguments.sample:
-            contest.sampling(batch, frames)
-        for batch, frames in arguments.train:
-            contest.training(batch, frames)
-        contest.conversion()
+    print(
+        f"{conditions.precision}, with {os.cpu_count()} CPU cores. "
+        f"jax {jax.__version__} on {jax.devices()[0].device_kind}, "
+        f"PyTorch {torch.__version__} on {conditions.device}."
+    )
+    for family in (diffusion, glow_tts, hifigan):
+        family.prove_peer()
+    for name in asked or WORK:
+        run, _, on_cpu, on_gpu = WORK[name]
+        usual = on_cpu if conditions.device == "cpu" else on_gpu
+        for numbers in asked.get(name) or map(size, usual.split()):
+            run(conditions, *numbers)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The diffusion model at upstream's size, beside PyTorch and ONNX Runtime."""
 
-import contextlib
 import functools
 import subprocess
 import sys
@@ -17,17 +16,16 @@ import yaml
 from torch import Tensor
 
 import jaxspeech
+from benchmarks.conditions import DATA, Conditions, gradient_norm, stepping
+from benchmarks.peers.diffusion import Peer
 from benchmarks.timing import OURS, check_agreement, first_call, race
-from benchmarks.torch_peer import Peer
 from jaxspeech.models.diffusion.task import DiffusionTask
-from jaxspeech.ops.precision import Precision
 from jaxspeech.training.recipe import load_recipe
 from jaxspeech.training.step import Stepper
 
-REFERENCE = Path(__file__).parents[1] / "tests" / "data" / "sovits_diffusion"
+REFERENCE = DATA / "sovits_diffusion"
 CONTROLS = ("units", "f0", "volume", "speaker")
 UNITS, BINS, SPEAKERS, TIMESTEPS, STEPS = 768, 128, 2, 1000, 10
-TOLERANCE = {"float32": 1e-4, "tensorfloat32": 1e-2, "bfloat16": 5e-2}
 
 
 def prove_peer() -> None:
@@ -41,17 +39,12 @@ def prove_peer() -> None:
     results = {
         "mel_plms": peer.plms(condition, io["noise"], 10, peer.decoder.denoise_fn).numpy(),
         "loss": loss.item(),
-        "grad_norm": _gradient_norm(peer, loss),
+        "grad_norm": gradient_norm(loss, peer.parameters()),
     }
     error = max(
         check_agreement(name, value, io[name].numpy(), 1e-4) for name, value in results.items()
     )
-    print(f"The PyTorch baseline matches upstream's PLMS, loss and gradient norm to {error:.0e}.")
-
-
-def _gradient_norm(peer: Peer, loss: Tensor) -> float:
-    gradients = torch.autograd.grad(loss, list(peer.parameters()))
-    return torch.stack([gradient.double().norm() for gradient in gradients]).norm().item()
+    print(f"The DiffNet baseline matches upstream's PLMS, loss and gradient norm to {error:.0e}.")
 
 
 def _random_batch(batch: int, frames: int) -> dict[str, np.ndarray]:
@@ -70,17 +63,10 @@ def _random_batch(batch: int, frames: int) -> dict[str, np.ndarray]:
 class Contest:
     """One set of random weights, in PyTorch and imported from its checkpoint."""
 
-    def __init__(self, folder: Path, precision: Precision, rounds: int, compiled: bool) -> None:
-        self.folder, self.precision, self.rounds, self.compiled = (
-            folder,
-            precision,
-            rounds,
-            compiled,
-        )
-        self.device = "cuda" if jax.default_backend() == "gpu" else "cpu"
-        torch.manual_seed(0)
-        torch.backends.cuda.matmul.allow_tf32 = precision != "float32"
-        torch.backends.cudnn.allow_tf32 = precision != "float32"
+    def __init__(self, conditions: Conditions) -> None:
+        self._scratch = tempfile.TemporaryDirectory()
+        self.conditions, self.device = conditions, conditions.device
+        self.folder = folder = Path(self._scratch.name)
         self.peer = Peer(
             units=UNITS,
             bins=BINS,
@@ -94,14 +80,11 @@ class Contest:
         torch.save({"model": self.peer.state_dict()}, self.checkpoint)
         config = {"data": {"sampling_rate": 44100, "block_size": 512}}
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
-        self.model = jaxspeech.load(self.checkpoint).with_precision(precision)
+        self.model = jaxspeech.load(self.checkpoint).with_precision(conditions.precision)
         self.peer.to(self.device)
 
     def _tensors(self, batch: dict[str, np.ndarray], *names: str) -> list[Tensor]:
-        return [torch.from_numpy(batch[name]).to(self.device) for name in names]
-
-    def _autocast(self) -> contextlib.AbstractContextManager[object]:
-        return torch.autocast(self.device, torch.bfloat16, enabled=self.precision == "bfloat16")
+        return self.conditions.tensors(*(batch[name] for name in names))
 
     def sampling(self, batch_size: int, frames: int) -> None:
         batch = _random_batch(batch_size, frames)
@@ -115,20 +98,16 @@ class Contest:
         @torch.no_grad()
         def theirs(denoise: Callable[..., Tensor]) -> np.ndarray:
             *controls, noise = self._tensors(batch, *CONTROLS, "noise")
-            with self._autocast():
+            with self.conditions.autocast():
                 condition = self.peer.condition(*controls)
                 return self.peer.plms(condition, noise, TIMESTEPS // STEPS, denoise).cpu().numpy()
 
-        eager = self.peer.decoder.denoise_fn
-        denoisers = {"PyTorch eager": eager}
-        if self.device == "cpu" and self.precision == "float32":
+        denoisers = self.conditions.peers(self.peer.decoder.denoise_fn)
+        if self.device == "cpu" and self.conditions.precision == "float32":
             denoisers["ONNX Runtime"] = self._onnx_denoiser
-        if self.compiled:
-            graph = torch.compile(eager, mode="reduce-overhead", dynamic=False)
-            denoisers["torch.compile"] = lambda *inputs: graph(*inputs).clone()
         sides = {name: functools.partial(theirs, denoise) for name, denoise in denoisers.items()}
-        title = f"PLMS, {STEPS} steps, {batch_size} x {frames} frames"
-        race(title, {OURS: ours} | sides, self.rounds, TOLERANCE[self.precision])
+        title = f"DiffNet, PLMS, {STEPS} steps, {batch_size} x {frames} frames"
+        race(title, {OURS: ours} | sides, self.conditions.rounds, self.conditions.tolerance)
 
     @functools.cached_property
     def _onnx_denoiser(self) -> Callable[..., Tensor]:
@@ -164,26 +143,15 @@ class Contest:
         stepper = Stepper(
             recipe.train, functools.partial(self.model.init_params, task.config), task.loss
         )
-        state = stepper.new_state()
-        state = state._replace(
-            params=jax.tree.map(
-                lambda new, old: jax.device_put(np.array(new), old.sharding),
-                self.model.params,
-                state.params,
-            )
-        )
         host_batch = {name: batch[name] for name in (*CONTROLS, "mel")}
         host_batch["lengths"] = np.full(batch_size, frames, np.int32)
-
-        def ours() -> None:
-            nonlocal state
-            state, _ = jax.block_until_ready(stepper.step(state, stepper.place(host_batch), 1))
+        ours = stepping(stepper, self.model.params, host_batch)
 
         def theirs(loss_of: Callable[..., Tensor], optimizer: torch.optim.Optimizer) -> None:
             *controls, mel = self._tensors(batch, *CONTROLS, "mel")
             optimizer.zero_grad()
             t = torch.randint(TIMESTEPS, (batch_size,), device=self.device)
-            with self._autocast():
+            with self.conditions.autocast():
                 loss = loss_of(self.peer.condition(*controls), mel, t, torch.randn_like(mel))
             loss.backward()
             optimizer.step()
@@ -191,19 +159,16 @@ class Contest:
 
         adamw = functools.partial(torch.optim.AdamW, lr=recipe.train.learning_rate, weight_decay=0)
         sides = {
-            "PyTorch eager": functools.partial(
-                theirs, self.peer.loss, adamw(self.peer.parameters())
+            name: functools.partial(
+                theirs, loss_of, adamw(self.peer.parameters(), fused=name == "torch.compile")
             )
+            for name, loss_of in self.conditions.peers(self.peer.loss).items()
         }
-        if self.compiled:
-            graph = torch.compile(self.peer.loss, mode="reduce-overhead", dynamic=False)
-            sides["torch.compile"] = functools.partial(
-                theirs, graph, adamw(self.peer.parameters(), fused=True)
-            )
         title = (
-            f"Train step, {batch_size} x {frames} frames (loss and gradient agree to {error:.0e})"
+            f"DiffNet train step, {batch_size} x {frames} frames "
+            f"(loss and gradient agree to {error:.0e})"
         )
-        race(title, {OURS: ours} | sides, 3 * self.rounds, None)
+        race(title, {OURS: ours} | sides, 3 * self.conditions.rounds, None)
         self.peer.load_state_dict(torch.load(self.checkpoint)["model"])
 
     def _compare_gradients(self, batch: dict[str, np.ndarray]) -> float:
@@ -213,13 +178,15 @@ class Contest:
             return module.loss(batch["mel"], condition, batch["t"], batch["noise"])
 
         value, gradients = jax.jit(jax.value_and_grad(loss))(self.model.params, batch)
-        with self._autocast():
+        with self.conditions.autocast():
             condition = self.peer.condition(*self._tensors(batch, *CONTROLS))
             expected = self.peer.loss(condition, *self._tensors(batch, "mel", "t", "noise"))
-        tolerance, norm = TOLERANCE[self.precision], float(optax.tree.norm(gradients))
+        tolerance, norm = self.conditions.tolerance, float(optax.tree.norm(gradients))
         return max(
             check_agreement("The loss", float(value), expected.item(), tolerance),
-            check_agreement("The gradient", norm, _gradient_norm(self.peer, expected), tolerance),
+            check_agreement(
+                "The gradient", norm, gradient_norm(expected, self.peer.parameters()), tolerance
+            ),
         )
 
     def conversion(self) -> None:
@@ -234,3 +201,19 @@ class Contest:
         print(
             f"\njaxspeech convert: {seconds:.1f} s, peak memory {float(printed.split()[-1]):.0f} MB"
         )
+
+
+_contest = functools.cache(Contest)
+
+
+def sampling(conditions: Conditions, batch: int, frames: int) -> None:
+    _contest(conditions).sampling(batch, frames)
+
+
+def training(conditions: Conditions, batch: int, frames: int) -> None:
+    _contest(conditions).training(batch, frames)
+
+
+def conversion(conditions: Conditions, times: int) -> None:
+    for _ in range(times):
+        _contest(conditions).conversion()

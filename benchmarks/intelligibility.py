@@ -1,5 +1,6 @@
-"""Word errors and pitch shift of `revoice`, as heard by facebook/wav2vec2-base-960h.
+"""Word errors of `speak` and `revoice`, as heard by facebook/wav2vec2-base-960h.
 
+python -m benchmarks.intelligibility speak RUN CORPUS [options of `jaxspeech speak`]
 python -m benchmarks.intelligibility revoice RUN CORPUS CLIP [CLIP ...]
 python -m benchmarks.intelligibility score FILE.wav "what it should say"
 """
@@ -18,6 +19,7 @@ import transformers
 
 from jaxspeech import cli
 from jaxspeech.audio import read_audio
+from jaxspeech.data.transcripts import read_transcribed
 
 RECOGNISER, RATE = "facebook/wav2vec2-base-960h", 16000
 
@@ -58,10 +60,8 @@ def median_pitch(files: list[Path]) -> float:
 
 
 def measure_revoice(model: str, corpus: Path, clips: list[str], key: float) -> None:
-    lines = (corpus / "metadata.csv").read_text(encoding="utf-8").splitlines()
-    transcripts = {line.split("|")[0]: line.split("|")[-1] for line in lines}
-    texts = [transcripts[clip] for clip in clips]
-    recordings = [next((corpus / "wavs").glob(f"{clip}.*")) for clip in clips]
+    by_id = {recording.path.stem: recording for recording in read_transcribed(corpus)}
+    texts, recordings = [by_id[clip].text for clip in clips], [by_id[clip].path for clip in clips]
     print(f"recordings: {word_errors(recordings, texts):.1%} word errors")
     recorded_pitch = median_pitch(recordings)
     for semitones in (0, key):
@@ -79,6 +79,18 @@ def measure_revoice(model: str, corpus: Path, clips: list[str], key: float) -> N
             )
 
 
+def measure_speak(model: str, corpus: Path, options: list[str]) -> None:
+    recordings = read_transcribed(corpus)
+    texts = [recording.text for recording in recordings]
+    print(f"recordings: {word_errors([each.path for each in recordings], texts):.1%} word errors")
+    with tempfile.TemporaryDirectory() as folder:
+        lines, spoken = Path(folder, "lines.txt"), Path(folder, "spoken")
+        lines.write_text("\n".join(texts), encoding="utf-8")
+        if cli.main(["speak", model, "--file", str(lines), "-o", str(spoken), *options]):
+            raise SystemExit(1)
+        print(f"spoken: {word_errors(sorted(spoken.iterdir()), texts):.1%} word errors")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -87,12 +99,18 @@ def main() -> None:
     revoice.add_argument("corpus", type=Path)
     revoice.add_argument("clips", nargs="+")
     revoice.add_argument("--key", type=float, default=4.0)
+    speak = commands.add_parser("speak", help="speak every transcript of a corpus")
+    speak.add_argument("model")
+    speak.add_argument("corpus", type=Path)
+    speak.add_argument("options", nargs=argparse.REMAINDER)
     score = commands.add_parser("score", help="score one sound file")
     score.add_argument("file", type=Path)
     score.add_argument("text")
     arguments = parser.parse_args()
     if arguments.command == "score":
         print(f"{word_errors([arguments.file], [arguments.text]):.1%} word errors")
+    elif arguments.command == "speak":
+        measure_speak(arguments.model, arguments.corpus, arguments.options)
     else:
         measure_revoice(arguments.model, arguments.corpus, arguments.clips, arguments.key)
 

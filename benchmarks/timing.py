@@ -58,13 +58,14 @@ def race(
 
     print(f"\n{title}")
     print(
-        f"  {'':<15}{'median':>9}{'fastest':>9}{'first call':>12}{'host peak':>12}{'our lead':>10}"
+        f"  {'':<15}{'median':>11}{'fastest':>11}"
+        f"{'first call':>12}{'host peak':>12}{'our lead':>10}"
     )
     for name, times in seconds.items():
         median, (_, first, memory) = statistics.median(times), firsts[name]
         lead = "" if name == OURS else f"{median / statistics.median(seconds[OURS]):.2f}x"
         print(
-            f"  {name:<15}{median:>7.3f} s{min(times):>7.3f} s"
+            f"  {name:<15}{1e3 * median:>8.1f} ms{1e3 * min(times):>8.1f} ms"
             f"{first:>10.1f} s{memory:>+9.0f} MB{lead:>10}",
             flush=True,
         )

@@ -18,7 +18,20 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = [
-    "DiffNet", "DiffusionModel", "GaussianDiffusion", "GlowModel", "GlowTTS", "HifiGan", "HifiGanModel", "audio", "generate_path", "load", "maximum_path", "sampling", "speak", "text",
+    "DiffNet",
+    "DiffusionModel",
+    "GaussianDiffusion",
+    "GlowModel",
+    "GlowTTS",
+    "HifiGan",
+    "HifiGanModel",
+    "audio",
+    "generate_path",
+    "load",
+    "maximum_path",
+    "sampling",
+    "speak",
+    "text",
 ]
 
 _HOMES = {

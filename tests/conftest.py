@@ -4,6 +4,7 @@ os.environ["JAX_NUM_CPU_DEVICES"] = "4"  # Before JAX starts, so that sharding i
 
 import pytest
 
+from jaxspeech.cli import main
 from tests.helpers import DiffusionReference, Reference
 
 
@@ -30,3 +31,23 @@ def vakyansh():
 @pytest.fixture(scope="session")
 def hifigan():
     return Reference("hifigan", "g_00000001", "config.json")
+
+
+@pytest.fixture(scope="session")
+def speakers():
+    return Reference("glow_speakers", "G_1.pth", "config.json")
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs a command. A failing one must print one line and no traceback."""
+
+    def call(*arguments, status=0):
+        assert main([str(argument) for argument in arguments]) == status
+        printed = capsys.readouterr()
+        if status:
+            assert printed.err.startswith("error: ")
+            assert printed.err.count("\n") == 1
+        return printed.err if status else printed.out
+
+    return call

@@ -19,6 +19,9 @@ class Reference:
         self.io = dict(np.load(DATA / name / "io.npz"))
         self.model = jaxspeech.load(self.checkpoint)
 
+    def apply(self, *args, **kwargs):
+        return self.model.module.apply({"params": self.model.params}, *args, **kwargs)
+
 
 class DiffusionReference(Reference):
     def __init__(self, name, file):
@@ -29,9 +32,6 @@ class DiffusionReference(Reference):
             "volume": self.io["volume"][..., 0],
             "speaker": self.io["speaker"],
         }
-
-    def apply(self, *args, **kwargs):
-        return self.model.module.apply({"params": self.model.params}, *args, **kwargs)
 
     def generate(self, **changes):
         return self.model.generate(**(self.inputs | changes))

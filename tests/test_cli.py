@@ -7,24 +7,10 @@ import soundfile
 
 import jaxspeech
 from jaxspeech.audio import write_audio
-from jaxspeech.cli import main
 from jaxspeech.models.diffusion.model import DiffusionModel
 from tests.helpers import DATA, assert_same_params, normal, tone
 
 RUN = DATA / "format_1"
-
-
-@pytest.fixture
-def run(capsys):
-    def call(*arguments, status=0):
-        assert main([str(argument) for argument in arguments]) == status
-        printed = capsys.readouterr()
-        if status:
-            assert printed.err.startswith("error: ")
-            assert printed.err.count("\n") == 1
-        return printed.err if status else printed.out
-
-    return call
 
 
 @pytest.fixture

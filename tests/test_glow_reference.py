@@ -18,7 +18,7 @@ from jaxspeech.models.glow_tts.task import GlowTask
 from jaxspeech.models.glow_tts.upstream_keys import key_table
 from jaxspeech.ops.squeeze import squeeze, unsqueeze
 from jaxspeech.training.optimizer import noam_schedule
-from tests.helpers import DATA, assert_close, pair_mask
+from tests.helpers import DATA, Reference, assert_close, pair_mask
 
 COMMONS = dict(np.load(DATA / "commons" / "io.npz"))
 
@@ -60,7 +60,9 @@ def test_losses_whatever_the_padding_holds(padding):
     loss = mle_loss(padded(z, lengths), mean, padded(log_std, lengths), logdet, lengths)
     assert_close(loss, COMMONS["mle_loss"])
     predicted, target, lengths = commons("duration", "predicted", "target", "lengths")
-    assert_close(duration_loss(padded(predicted, lengths), target, lengths), COMMONS["duration_loss"])
+    assert_close(
+        duration_loss(padded(predicted, lengths), target, lengths), COMMONS["duration_loss"]
+    )
 
 
 def test_noam_schedule():
@@ -90,18 +92,30 @@ def test_mel_basis():
 
 def training_pass(model, params, io):
     arrays = (io[name] for name in ("tokens", "token_lengths", "mel", "mel_lengths"))
-    return model.module.apply({"params": params}, *arrays)
+    return model.module.apply({"params": params}, *arrays, io.get("speaker"))
 
 
-def test_training_pass(glow):
-    io, model = glow.io, glow.model
+@pytest.fixture(scope="module")
+def defaults():
+    return Reference("glow_defaults", "G_1.pth", "config.json")
+
+
+def test_encoder(glow):
+    io = glow.io
+    prior = glow.apply(io["tokens"], io["token_lengths"], method="encode")
+    assert_close(prior.mean, io["encoder_mean"])
+    assert_close(prior.log_std, io["encoder_log_std"])
+    assert_close(prior.log_durations, io["log_durations"])
+
+
+@pytest.mark.parametrize("case", ["glow", "speakers", "defaults"])
+def test_training_pass(case, request):
+    reference = request.getfixturevalue(case)
+    io, model = reference.io, reference.model
     result = jax.jit(lambda params: training_pass(model, params, io))(model.params)
-    assert_close(result.prior.mean, io["encoder_mean"])
-    assert_close(result.prior.log_std, io["encoder_log_std"])
-    assert_close(result.prior.log_durations, io["log_durations"])
     for name in ("z", "logdet", "mle_loss", "duration_loss"):
         assert_close(getattr(result, name), io[name])
-    np.testing.assert_array_equal(result.z_lengths, io["z_lengths"])
+    np.testing.assert_array_equal(result.z_lengths, io["alignment"].sum((1, 2)))
     tokens = np.arange(io["tokens"].shape[1])[:, None]
     np.testing.assert_array_equal(result.alignment[:, None] == tokens, io["alignment"])
 
@@ -147,10 +161,10 @@ def assert_synthesis(mel, lengths, durations, io):
 
 
 def sampling(io):
-    return {name: io[name] for name in ("noise", "noise_scale", "length_scale")}
+    return {name: io.get(name) for name in ("speaker", "noise", "noise_scale", "length_scale")}
 
 
-@pytest.mark.parametrize("case", ["glow", "vakyansh"])
+@pytest.mark.parametrize("case", ["glow", "vakyansh", "speakers", "defaults"])
 def test_synthesis(case, request):
     reference = request.getfixturevalue(case)
     io, model = reference.io, reference.model

@@ -1,10 +1,14 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
 
 from jaxspeech.buckets import bucket_length
-from jaxspeech.ops.convolution import convolve, prepare_kernel
+from jaxspeech.ops.attention import attend
+from jaxspeech.ops.convolution import convolve, convolve_transposed, prepare_kernel, split_phases
+from jaxspeech.ops.dropout import Dropout
+from jaxspeech.randomness import row_keys
 from tests.helpers import assert_close, normal
 
 
@@ -25,6 +29,11 @@ def plain_convolution(x, weights, dilation):
         (3, 128, 1, 8, False),
         (3, 8, 20, 2, False),
         (5, 128, 3, 3, False),
+        (7, 64, 45, 5, True),
+        (9, 64, 45, 1, True),
+        (11, 64, 100, 3, True),
+        (11, 16, 30, 2, True),
+        (1, 8, 5, 1, False),
     ],
 )
 def test_every_form_of_convolution_and_its_gradient(
@@ -57,3 +66,65 @@ def test_buckets_are_few_and_waste_little():
     assert (buckets >= lengths).all()
     assert (buckets / lengths).mean() < 1.12
     assert len(set(buckets[(lengths > 512) & (lengths <= 1024)])) == 4
+
+
+@pytest.mark.parametrize(("width", "stride"), [(16, 8), (4, 2), (11, 5), (3, 3), (7, 2)])
+def test_transposed_convolution(width, stride):
+    x, weights = normal(2, 6, 3), normal(width, 4, 3)
+    expected = np.zeros((2, 5 * stride + width, 4))
+    for t in range(6):
+        expected[:, t * stride : t * stride + width] += np.einsum("bi,koi->bko", x[:, t], weights)
+    trim = (width - stride) // 2
+    actual = convolve_transposed(x, split_phases(weights, stride), trim, "float32")
+    assert_close(actual, expected[:, trim : trim + 6 * stride], 1e-6)
+
+
+def plain_attention(query, key, value, mask, relative, reach):
+    offsets = np.arange(query.shape[1]) - np.arange(query.shape[1])[:, None]
+    near = offsets[..., None] == np.arange(-2, 3)
+    keys, values = (near.astype("float32") @ table for table in relative)
+    scores = jnp.einsum("bqhd,bkhd->bhqk", query, key) + jnp.einsum("bqhd,qkd->bhqk", query, keys)
+    visible = mask[:, None, None] & (abs(offsets) <= reach)
+    weights = jax.nn.softmax(jnp.where(visible, scores / query.shape[-1] ** 0.5, -1e9))
+    return jnp.einsum("bhqk,bkhd->bqhd", weights, value) + jnp.einsum(
+        "bhqk,qkd->bqhd", weights, values
+    )
+
+
+@pytest.mark.parametrize(("time", "reach"), [(1, None), (3, None), (600, None), (300, 7)])
+def test_attention_in_blocks_and_its_gradient(time, reach):
+    arrays = (*normal(3, 2, time, 2, 4), tuple(normal(2, 5, 4)))
+    mask = np.arange(time) < np.array([[time], [time // 2 + 1]])
+    cotangent = normal(2, time, 2, 4) * mask[..., None, None]
+
+    def with_gradients(function, reach):
+        def run(query, key, value, relative):
+            return function(query, key, value, mask, relative, reach=reach) * mask[..., None, None]
+
+        value, pull_back = jax.vjp(run, *arrays)
+        return value, pull_back(cotangent)
+
+    ours = jax.jit(lambda: with_gradients(attend, reach))()
+    expected = jax.jit(lambda: with_gradients(plain_attention, reach or time))()
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=2e-5), ours, expected
+    )
+
+
+def test_attention_memory_is_linear_in_length():
+    def temporary_bytes(time):
+        x, mask = jnp.zeros((1, time, 2, 8)), jnp.ones((1, time), bool)
+        gradient = jax.grad(lambda x: attend(x, x, x, mask, tuple(normal(2, 9, 8))).sum())
+        return jax.jit(gradient).lower(x).compile().memory_analysis().temp_size_in_bytes
+
+    assert temporary_bytes(8192) < 4.5 * temporary_bytes(2048)
+
+
+def test_dropout_is_even_independent_and_blind_to_padding():
+    dropout, ones = Dropout.from_keys(row_keys(jax.random.key(0), 3)), np.ones((3, 400, 200))
+    kept = np.asarray(dropout(ones, 0.2))
+    assert set(np.unique(kept)) == {0, 1.25} and abs(kept.mean() - 1) < 0.004
+    others = [np.roll(kept, 1, axis) for axis in range(3)] + [dropout.at(0)(ones, 0.2)]
+    assert all(abs(np.corrcoef(kept.ravel(), np.ravel(other))[0, 1]) < 0.008 for other in others)
+    alone = Dropout.from_keys(row_keys(jax.random.key(0), 1))(ones[:1, :50, :60], 0.2)
+    np.testing.assert_array_equal(alone, kept[:1, :50, :60])

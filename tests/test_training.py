@@ -199,7 +199,10 @@ def test_format_1_opens_and_resumes(command, tmp_path):
         .mel
     )
     assert_close(mel, np.load(run / "expected_mel.npy"))
+    stored_settings = json.loads((run / "features/features.json").read_text())["settings"]
     assert main(["train", *command(run, 41)]) == 0
+    # Other settings would make every user's stored features out of date.
+    assert json.loads((run / "features/features.json").read_text())["settings"] == stored_settings
     rebuilt = FeatureStore(run / "features")
     for name, array in rebuilt.read(rebuilt.clips[0]).items():
         assert_close(array, clip[name][0], 1e-3)  # Stored models rely on what the features mean.

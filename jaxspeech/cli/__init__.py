@@ -6,13 +6,16 @@ import sys
 from collections.abc import Sequence
 
 import jaxspeech
-from jaxspeech.cli import convert, info, prepare, revoice, train
+from jaxspeech.cli import align, convert, info, prepare, revoice, speak, train, vocode
 from jaxspeech.errors import UserError
 
 _COMMANDS = {
     "train": train,
     "convert": convert,
+    "speak": speak,
     "revoice": revoice,
+    "vocode": vocode,
+    "align": align,
     "prepare": prepare,
     "info": info,
 }
@@ -38,7 +41,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(
             commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         )
-    arguments = parser.parse_args(argv)
+    # Only a command's own parser can take an optional positional after an option.
+    argv = list(sys.argv[1:] if argv is None else argv)
+    name = parser.parse_args(argv[:1]).command if not argv or argv[0] not in _COMMANDS else argv[0]
+    arguments = commands.choices[name].parse_intermixed_args(argv[1:])
 
     log, console = logging.getLogger("jaxspeech"), _Console()
     level, propagate = log.level, log.propagate
@@ -46,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.propagate = False  # Orbax gives the root logger a handler, which would print lines twice.
     log.addHandler(console)
     try:
-        _COMMANDS[arguments.command].run(arguments)
+        _COMMANDS[name].run(arguments)
     except (UserError, OSError) as error:
         if isinstance(error, OSError) and error.filename:
             log.error("error: %s: %s", error.strerror, error.filename)

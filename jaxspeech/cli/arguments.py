@@ -1,6 +1,13 @@
 """Arguments that several commands take."""
 
-from argparse import ArgumentParser
+import unicodedata
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jaxspeech
+from jaxspeech.errors import InputError
 
 
 def add_recipe(parser: ArgumentParser) -> None:
@@ -22,3 +29,49 @@ def add_overrides(parser: ArgumentParser) -> None:
 
 def add_upstream_config(parser: ArgumentParser) -> None:
     parser.add_argument("--config", help="an upstream checkpoint's config, if it is not beside it")
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model folder, run folder or checkpoint")
+    add_upstream_config(parser)
+
+
+def add_vocoder(parser: ArgumentParser) -> None:
+    parser.add_argument("--vocoder", metavar="MODEL", help="such as a HiFi-GAN; else Griffin-Lim")
+
+
+def load_vocoder(arguments: Namespace) -> Any:
+    return None if arguments.vocoder is None else jaxspeech.load(arguments.vocoder)
+
+
+def add_speaker(parser: ArgumentParser) -> None:
+    parser.add_argument("--speaker", help="a name, a 0-based row, or a mix: alto=0.7,bass=0.3")
+
+
+def parse_speaker(text: str | None, names: Sequence[str]) -> Any:
+    if text is None or text in names:
+        return text
+    text = unicodedata.normalize("NFC", text)
+    if "=" not in text or text in names:
+        # Where speakers go by number, reading an unknown number as a row would pick the wrong one.
+        is_row = text.isdecimal() and not any(name.isdecimal() for name in names)
+        return int(text) if is_row else text
+    try:
+        pairs = (part.rsplit("=", 1) for part in text.split(","))
+        return {parse_speaker(name.strip(), names): float(weight) for name, weight in pairs}
+    except ValueError:
+        raise InputError(f"Cannot read the mix {text!r}. Write it as alto=0.7,bass=0.3.") from None
+
+
+def count(text: str) -> int:
+    if int(text) < 0:
+        raise ValueError(text)
+    return int(text)
+
+
+def check_sound_output(output: Path, source: Path | None) -> None:
+    from jaxspeech.audio.files import check_writable_format
+
+    check_writable_format(output)
+    if source and output.exists() and output.samefile(source):
+        raise InputError(f"{output} is the input. Choose another name for the output.")

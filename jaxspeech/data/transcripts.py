@@ -39,7 +39,7 @@ def read_transcribed(path: Path) -> list[Recording]:
     for number, row in rows.items():
         if not (2 + has_speakers <= len(row) <= 2 + allows_three and row[0] and row[1]):
             raise InputError(
-                f"{listing}, line {number}: cannot read {'|'.join(row)!r:.80}. Write it as `{form}`."
+                f"{listing}, line {number}: {'|'.join(row)!r:.80} is not of the form `{form}`."
             )
         if (found := find(row[0])) is None:
             absent.append(f"{number} ({row[0]:.60})")

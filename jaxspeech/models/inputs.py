@@ -74,6 +74,15 @@ def item_lengths(lengths: Any, batch: int, time: int) -> np.ndarray:
     return whole_numbers("lengths", given, batch, 1, time).astype(np.int32)
 
 
+def texts(value: Any) -> list[str]:
+    """One string or several, as a list."""
+    given = value.tolist() if isinstance(value, np.ndarray) else value
+    listed = list(given) if isinstance(given, list | tuple) else [given]
+    if not (listed and all(isinstance(text, str) for text in listed)):
+        raise InputError(f"text must be a string or a list of strings, not {value!r:.60}.")
+    return listed
+
+
 def token_ids(name: str, value: Any, lengths: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     """`[batch, tokens]` ids below `count`, zero beyond each length, and those lengths."""
     try:

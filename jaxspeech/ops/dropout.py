@@ -12,8 +12,8 @@ from jax.typing import ArrayLike
 class Dropout:
     """One stream of draws per row.
 
-    A draw is a hash of its indices. That is far cheaper than `jax.random`, and a gradient can repeat
-    it instead of storing the mask.
+    A draw is a hash of its indices. That is far cheaper than `jax.random`, and a gradient can
+    repeat it instead of storing the mask.
     """
 
     seeds: Array | None = None  # [batch] uint32

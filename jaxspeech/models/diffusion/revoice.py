@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxspeech.audio.griffin_lim import mel_to_audio
 from jaxspeech.audio.prosody import SILENT_VOLUME
 from jaxspeech.buckets import resize
 from jaxspeech.errors import InputError
@@ -12,6 +11,7 @@ from jaxspeech.models import inputs
 from jaxspeech.models.diffusion.config import CEPSTRA
 from jaxspeech.models.diffusion.features import analyse
 from jaxspeech.models.diffusion.model import DiffusionModel
+from jaxspeech.models.vocoder import Vocoder, check_vocoder, make_audible
 
 MAX_KEY = 48
 _SILENCE_MARGIN = 4  # Frames around any sound that are left as the model made them.
@@ -19,6 +19,8 @@ _SILENCE_MARGIN = 4  # Frames around any sound that are left as the model made t
 
 def sample_rate_of(model: DiffusionModel) -> int:
     """The rate at which `revoice` takes and gives audio."""
+    if not isinstance(model, DiffusionModel):
+        raise InputError(f"A {model.config.family} model cannot revoice. Give a diffusion model.")
     if model.config.mel is None or model.config.conditioner is None:
         raise InputError(
             "This model has no conditioner, so it cannot follow a recording. "
@@ -31,6 +33,7 @@ def revoice(
     model: DiffusionModel,
     audio: np.ndarray,
     *,
+    vocoder: Vocoder[Any] | None = None,
     key: float = 0.0,
     units: np.ndarray | None = None,
     k_step: int | None = None,
@@ -41,6 +44,7 @@ def revoice(
     Args:
         model: A model with a conditioner.
         audio: `[samples]` at the model's sample rate.
+        vocoder: A model that turns mels into sound. Without one, Griffin-Lim does.
         key: Semitones to raise the pitch by.
         units: `[any length, unit_width]` from the model's encoder, stretched to fit the recording.
             Needed unless that encoder is the built-in cepstra.
@@ -50,6 +54,8 @@ def revoice(
     sample_rate_of(model)
     spec, conditioner = model.config.mel, model.config.conditioner
     assert spec is not None and conditioner is not None
+    if vocoder is not None:
+        check_vocoder(vocoder, spec)
     if not abs(key) <= MAX_KEY:
         raise InputError(
             f"key is in semitones and must be from -{MAX_KEY} to {MAX_KEY}, not {key}."
@@ -77,4 +83,4 @@ def revoice(
     # Few training sets hold true silence, so a model would fill it with breath or babble.
     sounding = np.convolve(features["volume"] > SILENT_VOLUME, np.ones(2 * _SILENCE_MARGIN + 1))
     mel[sounding[_SILENCE_MARGIN:-_SILENCE_MARGIN] == 0] = np.log(spec.floor)
-    return mel_to_audio(mel, spec)[: len(audio)]
+    return make_audible([mel], spec, vocoder)[0][: len(audio)]

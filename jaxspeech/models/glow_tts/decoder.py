@@ -93,5 +93,5 @@ def _invert_block(
 ) -> Array:
     x, lengths = squeeze(z, lengths, config.decoder.squeeze)
     mask = sequence_mask(lengths, x.shape[1])
-    x = _block(config, parent=None).apply(variables, x, mask, voice, method="inverse")
-    return unsqueeze(x, lengths, config.decoder.squeeze)[0]  # type: ignore[arg-type]
+    x = _block(config, parent=None).bind(variables).inverse(x, mask, voice)
+    return unsqueeze(x, lengths, config.decoder.squeeze)[0]

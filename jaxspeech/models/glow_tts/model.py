@@ -126,10 +126,7 @@ class GlowModel(Model[GlowConfig]):
         return ids, counts
 
     def _tokenize(self, text: Any) -> list[list[int]]:
-        given = text.tolist() if isinstance(text, np.ndarray) else text
-        texts = given if isinstance(given, list | tuple) else [given]
-        if not (texts and all(isinstance(each, str) for each in texts)):
-            raise InputError("text must be a string or a list of strings. Pass ids as `tokens`.")
+        texts = inputs.texts(text)
         if max(map(len, texts)) > MOST_TOKENS:
             raise _too_long()
         spelt = list(map(self.tokenizer, texts))

@@ -117,7 +117,7 @@ class GlowTask(Task):
         model, spec, tokens = self.model(params), self.config.mel, self.tokens(clip.text)
         (aligned,) = align(model, self.batches(store, [clip], BatchPlan(size=1)))
         try:
-            mel = model.generate(tokens=[tokens.ids], speaker=clip.speaker).mel[0]
+            mel = model.generate(tokens=np.array([tokens.ids]), speaker=clip.speaker).mel[0]
         except InputError:  # Durations beyond all bounds must not stop a run.
             mel = np.full((1, spec.bins), np.log(spec.floor), np.float32)
         mel = mel[: _LONGEST_PREVIEW * clip.frames]

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt
 
 from jaxspeech.audio.mel import MelSpec
 from jaxspeech.models.base import ModelConfig
-from jaxspeech.settings import OddInt
+from jaxspeech.settings import OddInt, Share
 
 Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
 
@@ -23,6 +23,8 @@ class HifiGanConfig(ModelConfig):
     block_type: Literal[1, 2] = 1  # Type 1 follows each dilated convolution with a plain one.
     block_widths: Annotated[tuple[OddInt, ...], Field(min_length=1)] = (3, 7, 11)
     block_dilations: tuple[Sizes, ...] = ((1, 3, 5),) * 3
+    slope: Share = 0.1  # Of the leaky ReLUs but the last.
+    standardise: bool = False  # Whether it first takes a stored mean and scale off the mel.
 
     def __post_init__(self) -> None:
         rates, widths = self.upsample_rates, self.upsample_widths

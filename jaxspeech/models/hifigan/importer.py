@@ -10,21 +10,27 @@ from jaxspeech.interop.upstream_config import ConfigSource, UpstreamConfig
 from jaxspeech.models.hifigan.config import HifiGanConfig
 from jaxspeech.models.hifigan.model import HifiGanModel
 
-IMPORTS = "HiFi-GAN generators"
+IMPORTS = "HiFi-GAN generators, transformers' SpeechT5HifiGan among them"
 
-_MEL_FIELDS = {
-    "sample_rate": "sampling_rate",
-    "n_fft": "n_fft",
-    "window": "win_size",
-    "hop": "hop_size",
-    "fmin": "fmin",
+_MEL_FIELDS = {"n_fft": "n_fft", "window": "win_size", "hop": "hop_size", "fmin": "fmin"}
+# What SpeechT5's feature extractor makes. The vocoder's own config does not say.
+_SPEECHT5_MEL = {
+    "n_fft": 1024,
+    "window": 1024,
+    "hop": 256,
+    "fmin": 80,
+    "fmax": 7600,
+    "floor": 1e-10,
+    "centred": True,
+    "log10": True,
 }
+_STATISTICS = "mean", "scale"  # transformers stores them even where it does not use them.
 _CONVS = {1: {"convs1": "dilated", "convs2": "plain"}, 2: {"convs": "dilated"}}
 
 
 def import_checkpoint(checkpoint: Checkpoint, given: ConfigSource) -> HifiGanModel | None:
     """The model, or None if the checkpoint is not a HiFi-GAN generator."""
-    if not (checkpoint.has("conv_pre.", "conv_post.") and checkpoint.has("ups.")):
+    if not (checkpoint.has("conv_pre.", "conv_post.") and checkpoint.has("ups.", "upsampler.")):
         return None
     if checkpoint.has("m_source."):
         raise CheckpointError(
@@ -32,25 +38,38 @@ def import_checkpoint(checkpoint: Checkpoint, given: ConfigSource) -> HifiGanMod
             "jaxspeech imports the plain HiFi-GAN."
         )
     upstream = UpstreamConfig.beside(checkpoint.path, "config.json", given)
-    config = HifiGanConfig.parse(_settings(checkpoint, upstream), upstream.source)
-    shapes = HifiGanModel.param_shapes(config)
-    table = list(key_table(config))
-    return HifiGanModel(config, fill_params(checkpoint.tensors, table, shapes, checkpoint.path))
+    ups = "upsampler" if checkpoint.has("upsampler.") else "ups"
+    values = _network_settings(checkpoint, upstream, ups)
+    bins = checkpoint.tensor("conv_pre.weight", 3).shape[1]
+    for key in ("num_mels", "model_in_dim"):
+        upstream.check(key, bins, checkpoint.path)
+    mel = {"sample_rate": upstream.require("sampling_rate"), "bins": bins}
+    if ups == "upsampler":
+        mel |= _SPEECHT5_MEL
+        values["slope"] = upstream.get("leaky_relu_slope", 0.1)
+        values["standardise"] = upstream.get("normalize_before", True)
+    else:
+        mel |= {ours: upstream.require(key) for ours, key in _MEL_FIELDS.items()}
+        mel["fmax"] = upstream.upper_edge("fmax", "sampling_rate")
+
+    config = HifiGanConfig.parse(values | {"mel": mel}, upstream.source)
+    shapes, table = HifiGanModel.param_shapes(config), list(key_table(config, ups))
+    params = fill_params(checkpoint.tensors, table, shapes, checkpoint.path, _STATISTICS)
+    return HifiGanModel(config, params)
 
 
-def _settings(checkpoint: Checkpoint, upstream: UpstreamConfig) -> dict[str, Any]:
+def _network_settings(checkpoint: Checkpoint, upstream: UpstreamConfig, ups: str) -> dict[str, Any]:
     def width(name: str) -> int:
         return checkpoint.tensor(f"{name}.weight", 3).shape[2]
 
-    channels, bins, _ = checkpoint.tensor("conv_pre.weight", 3).shape
+    channels = len(checkpoint.tensor("conv_pre.weight", 3))
     block_type = 2 if checkpoint.has("resblocks.0.convs.") else 1
-    stages, first = checkpoint.count("ups."), next(iter(_CONVS[block_type]))
+    stages, first = checkpoint.count(f"{ups}."), next(iter(_CONVS[block_type]))
     blocks = range(-(-checkpoint.count("resblocks.") // stages))
-    upsample_widths = [width(f"ups.{i}") for i in range(stages)]
+    upsample_widths = [width(f"{ups}.{i}") for i in range(stages)]
     block_widths = [width(f"resblocks.{i}.{first}.0") for i in blocks]
     for key, found in (
         ("upsample_initial_channel", channels),
-        ("num_mels", bins),
         ("resblock", block_type if isinstance(upstream.get("resblock"), int) else str(block_type)),
         ("upsample_kernel_sizes", upsample_widths),
         ("resblock_kernel_sizes", block_widths),
@@ -61,9 +80,7 @@ def _settings(checkpoint: Checkpoint, upstream: UpstreamConfig) -> dict[str, Any
     if not (isinstance(dilations, list) and all(isinstance(each, list) for each in dilations)):
         raise ConfigError(f"{upstream.source}: resblock_dilation_sizes must be a list of lists.")
     depth = checkpoint.count(f"resblocks.0.{first}.")
-    mel = {ours: upstream.require(key) for ours, key in _MEL_FIELDS.items()}
     return {
-        "mel": mel | {"bins": bins, "fmax": upstream.upper_edge("fmax", "sampling_rate")},
         "channels": channels,
         "upsample_rates": upstream.require("upsample_rates"),
         "upsample_widths": upsample_widths,
@@ -74,11 +91,13 @@ def _settings(checkpoint: Checkpoint, upstream: UpstreamConfig) -> dict[str, Any
     }
 
 
-def key_table(config: HifiGanConfig) -> Iterator[Key]:
+def key_table(config: HifiGanConfig, ups: str = "ups") -> Iterator[Key]:
     """Upstream's names for our parameters."""
+    if config.standardise:
+        yield from (Key(name, name) for name in _STATISTICS)
     yield from layer_keys("conv_pre", "input")
     for stage in range(len(config.upsample_rates)):
-        yield from layer_keys(f"ups.{stage}", f"stage_{stage}/upsample")
+        yield from layer_keys(f"{ups}.{stage}", f"stage_{stage}/upsample")
         for block, dilations in enumerate(config.block_dilations):
             number = stage * len(config.block_dilations) + block
             for stored, ours in _CONVS[config.block_type].items():

@@ -1,6 +1,5 @@
 """The friendly object: mels of any length in, sound out, in bounded memory."""
 
-import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,28 +10,21 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxspeech.audio.mel import MelSpec, convert_mel
+from jaxspeech.audio.mel import MelSpec
 from jaxspeech.buckets import stack_padded
 from jaxspeech.layers.staging import STAGED, stage
-from jaxspeech.models import inputs
-from jaxspeech.models.base import Model, Params
+from jaxspeech.models.base import Params
 from jaxspeech.models.dispatch import Dispatcher
 from jaxspeech.models.hifigan.config import HifiGanConfig
 from jaxspeech.models.hifigan.network import HifiGan
+from jaxspeech.models.vocoder import AudioResult, Vocoder
 from jaxspeech.ops.masks import sequence_mask
 from jaxspeech.ops.windows import rows_at_once
 
 CHUNK = 512  # Frames per call, overlap included.
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class AudioResult:
-    audio: np.ndarray  # [batch, longest], within ±1, zero beyond each length
-    lengths: np.ndarray  # [batch], in samples
-    sample_rate: int
-
-
-class HifiGanModel(Model[HifiGanConfig]):
+class HifiGanModel(Vocoder[HifiGanConfig]):
     @classmethod
     def init_params(cls, config: HifiGanConfig, key: Array) -> Params:
         return dict(HifiGan(config).init(key, jnp.zeros((1, 1, config.mel.bins)))["params"])
@@ -41,23 +33,14 @@ class HifiGanModel(Model[HifiGanConfig]):
     def module(self) -> HifiGan:
         return HifiGan(self.config)
 
+    @property
+    def mel(self) -> MelSpec:
+        return self.config.mel
+
     def generate(
         self, mel: ArrayLike, *, lengths: ArrayLike | None = None, spec: MelSpec | None = None
     ) -> AudioResult:
-        """Turns a batch of mels into sound.
-
-        Args:
-            mel: `[batch, frames, bins]`.
-            lengths: `[batch]` in frames. Whatever lies beyond them is ignored.
-            spec: What kind of mel it is, such as another model's `config.mel`. It is converted
-                to this model's kind, or refused. Without it, the mel is taken to be of that kind.
-        """
-        own = self.config.mel
-        array = inputs.float_array("mel", mel, batch=None, frames=None, bins=(spec or own).bins)
-        frames = inputs.item_lengths(lengths, *array.shape[:2])
-        array = inputs.sequence("mel", array, frames, batch=None, frames=None, bins=None)
-        array = convert_mel(array, spec or own, own)
-
+        own, (array, frames) = self.mel, self._checked(mel, lengths, spec)
         audio = np.zeros((len(array), frames.max(), own.hop), np.float32)
         chunks = sorted(
             _chunks(frames, self.module.reach), key=lambda c: c.read.start - c.read.stop

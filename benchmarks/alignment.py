@@ -1,0 +1,25 @@
+"""Alignment search beside upstream's Cython, as the `monotonic-alignment-search` package has it."""
+
+import jax
+import monotonic_alignment_search
+import numpy as np
+
+import jaxspeech
+from benchmarks.conditions import Conditions
+from benchmarks.timing import OURS, race
+from jaxspeech.ops.alignment import search_alignment
+
+
+def search(conditions: Conditions, batch: int, tokens: int, frames: int) -> None:
+    """Each side's scores are already on its device, as they are in training."""
+    scores = np.random.default_rng(0).standard_normal((batch, tokens, frames), np.float32)
+    mask = np.ones_like(scores)
+    theirs, ours = conditions.tensors(scores, mask), jax.device_put((scores, mask))
+    lengths = jax.device_put((np.full(batch, tokens), np.full(batch, frames)))
+    peer = {"Cython": lambda: monotonic_alignment_search.maximum_path(*theirs).cpu().numpy()}
+    size, rounds = f"{batch} x {tokens} tokens x {frames} frames", 3 * conditions.rounds
+
+    dense = {OURS: lambda: jaxspeech.maximum_path(*ours).block_until_ready()}
+    race(f"maximum_path, {size}", dense | peer, rounds, 0)
+    indices = {OURS: lambda: search_alignment(ours[0], *lengths).block_until_ready()}
+    race(f"The same search as training calls it, {size}", indices | peer, rounds, None)

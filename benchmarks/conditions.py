@@ -1,0 +1,70 @@
+"""What both sides of every race agree on: device, precision and number of rounds."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import jax
+import numpy as np
+import torch
+from torch import Tensor
+
+from jaxspeech.ops.precision import Precision
+from jaxspeech.training.step import Stepper
+
+DATA = Path(__file__).parents[1] / "tests" / "data"
+
+
+@dataclasses.dataclass(frozen=True)
+class Conditions:
+    precision: Precision
+    rounds: int
+    compiled: bool  # Whether torch.compile races too.
+
+    def __post_init__(self) -> None:
+        torch.manual_seed(0)
+        torch.backends.cuda.matmul.allow_tf32 = self.precision != "float32"
+        torch.backends.cudnn.allow_tf32 = self.precision != "float32"
+
+    @property
+    def device(self) -> str:
+        return "cuda" if jax.default_backend() == "gpu" else "cpu"
+
+    @property
+    def tolerance(self) -> float:
+        return {"float32": 1e-4, "tensorfloat32": 1e-2, "bfloat16": 5e-2}[self.precision]
+
+    def tensors(self, *arrays: np.ndarray) -> list[Tensor]:
+        return [torch.from_numpy(array).to(self.device) for array in arrays]
+
+    def autocast(self) -> contextlib.AbstractContextManager[object]:
+        return torch.autocast(self.device, torch.bfloat16, enabled=self.precision == "bfloat16")
+
+    def peers(self, function: Callable[..., Tensor]) -> dict[str, Callable[..., Tensor]]:
+        peers = {"PyTorch eager": function}
+        if self.compiled:
+            graph = torch.compile(function, mode="reduce-overhead", dynamic=False)
+            peers["torch.compile"] = lambda *inputs: graph(*inputs).clone()
+        return peers
+
+
+def gradient_norm(loss: Tensor, parameters: Iterable[Tensor]) -> float:
+    gradients = torch.autograd.grad(loss, list(parameters))
+    return torch.stack([gradient.double().norm() for gradient in gradients]).norm().item()
+
+
+def stepping(stepper: Stepper, params: dict, batch: dict[str, np.ndarray]) -> Callable[[], None]:
+    """One train step per call, from a copy of `params`, with the batch coming from the host."""
+    state = stepper.new_state()
+    state = state._replace(
+        params=jax.tree.map(
+            lambda new, old: jax.device_put(np.array(new), old.sharding), params, state.params
+        )
+    )
+
+    def step() -> None:
+        nonlocal state
+        state, _ = jax.block_until_ready(stepper.step(state, stepper.place(batch), 1))
+
+    return step

@@ -1,0 +1,39 @@
+"""Align recordings with their transcripts, and list the pairs that fit worst."""
+
+import statistics
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import jaxspeech
+from jaxspeech.cli import arguments as shared
+from jaxspeech.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    shared.add_model(parser)
+    parser.add_argument("corpus", metavar="CORPUS", type=Path, help="a list or an LJSpeech folder")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="the folder to write")
+    parser.add_argument("--worst", type=shared.count, default=10, help="how many clips to list")
+    parser.add_argument("--pictures", type=shared.count, help="draw only this many, the worst")
+    parser.add_argument("--overwrite", action="store_true", help="write among existing files")
+
+
+def run(arguments: Namespace) -> None:
+    from jaxspeech.data.transcripts import read_transcribed
+    from jaxspeech.models.glow_tts.align_corpus import RANKING, align_corpus
+    from jaxspeech.models.glow_tts.speak import check_speaks
+    from jaxspeech.storage import has_content
+
+    folder = arguments.output
+    if folder.is_file() or (has_content(folder) and not arguments.overwrite):
+        raise InputError(f"{folder} already has content. Name a new folder, or pass --overwrite.")
+    recordings = read_transcribed(arguments.corpus)
+    model = jaxspeech.load(arguments.model, arguments.config)
+    check_speaks(model)
+    ranked = align_corpus(model, recordings, folder, arguments.pictures)
+
+    median = statistics.median(aligned.misfit for aligned in ranked)
+    print(f"Worst fits first (the median misfit is {median:.1f}):")
+    for aligned in ranked[: arguments.worst]:
+        print(f"{aligned.misfit:8.1f}  {aligned.clip.name}  {aligned.clip.text!r:.70}")
+    print(f"Wrote {len(ranked)} clips to {folder}. {RANKING} ranks them all.")

@@ -1,0 +1,97 @@
+"""Aligns a whole corpus, and writes each clip's durations, TextGrid and picture."""
+
+import dataclasses
+import json
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from jaxspeech import storage
+from jaxspeech.audio.pictures import draw_alignment
+from jaxspeech.data.batches import BatchPlan
+from jaxspeech.data.corpus import Recording
+from jaxspeech.data.store import prepare_features
+from jaxspeech.errors import InputError, suggest
+from jaxspeech.models.glow_tts.aligner import Aligned, align
+from jaxspeech.models.glow_tts.config import GlowConfig
+from jaxspeech.models.glow_tts.model import GlowModel
+from jaxspeech.models.glow_tts.task import GlowTask
+from jaxspeech.text import arpabet
+from jaxspeech.text.textgrid import format_textgrid
+from jaxspeech.text.tokenizer import BLANK, Tokens
+
+RANKING = "fit.jsonl"
+
+_PLAN = BatchPlan(size=4, buckets=3, most_frames=10_000)
+
+
+def align_corpus(
+    model: GlowModel, recordings: Sequence[Recording], folder: Path, pictures: int | None = None
+) -> list[Aligned]:
+    """Returns the clips, worst fit first. Only the worst `pictures` are drawn, if that is given."""
+    task, spec = GlowTask(model.config, model.attachments), model.config.mel
+    recordings = [_as_known_speaker(recording, model.config.speakers) for recording in recordings]
+    stems = _output_stems(recordings, folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        store = prepare_features(Path(scratch), recordings, task.extract, task.feature_settings)
+        clips = task.usable(store.clips, _PLAN)
+        results = align(model, task.batches(store, clips, _PLAN))
+        progress = tqdm(results, "aligning", len(clips), unit="clip", disable=None, leave=False)
+        ranked = sorted(progress, key=lambda aligned: -aligned.misfit)
+
+        for rank, aligned in enumerate(tqdm(ranked, "writing", disable=None, leave=False)):
+            clip, durations = aligned.clip, aligned.durations
+            stem, tokens = stems[clip.name], task.tokens(clip.text)
+            with storage.staged(Path(f"{stem}.durations.npy")) as draft:
+                np.save(draft, durations)
+            storage.write_text(Path(f"{stem}.TextGrid"), _textgrid(model.config, tokens, durations))
+            if pictures is None or rank < pictures:
+                mels = {clip.name: store.read(clip)["mel"]}
+                draw_alignment(Path(f"{stem}.png"), mels, spec, durations, tokens.words)
+
+    lines = (
+        {"clip": each.clip.name, "misfit": each.misfit, "text": each.clip.text} for each in ranked
+    )
+    storage.write_text(
+        folder / RANKING, "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+    )
+    return ranked
+
+
+def _as_known_speaker(recording: Recording, speakers: Sequence[str]) -> Recording:
+    if len(speakers) == 1:
+        return dataclasses.replace(recording, speaker=speakers[0])
+    if recording.speaker not in speakers:
+        raise InputError(
+            f"{recording.name} has the unknown speaker {recording.speaker!r}. List it as "
+            f"`wav|speaker|text`. {suggest(recording.speaker, speakers)}"
+        )
+    return recording
+
+
+def _output_stems(recordings: Sequence[Recording], folder: Path) -> dict[str, Path]:
+    """A path without suffix for each clip: within `folder`, and like no other's."""
+    paths = [os.path.abspath(recording.path) for recording in recordings]  # noqa: PTH100
+    root = os.path.commonpath([Path(path).parent for path in paths])
+    relative = [PurePosixPath(Path(path).relative_to(root)) for path in paths]
+    stems = [path.with_suffix("") for path in relative]
+    chosen = stems if len(set(stems)) == len(stems) else relative
+    return {each.name: folder / path for each, path in zip(recordings, chosen, strict=True)}
+
+
+def _textgrid(config: GlowConfig, tokens: Tokens, durations: np.ndarray) -> str:
+    spec, labels = config.mel, config.text.labels
+    # A centred frame starts half a hop before its own sample.
+    edges = (np.cumsum([0, *durations]) - spec.centred / 2).clip(0) * spec.hop / spec.sample_rate
+    times = edges.round(6).tolist()
+    symbols = [
+        (start, end, label.removeprefix(arpabet.MARK) or label)
+        for start, end, id in zip(times, times[1:], tokens.ids, strict=False)
+        if (label := labels[id]) not in (BLANK, " ")
+    ]
+    words = [(times[span.start], times[span.stop], word) for word, span in tokens.words]
+    return format_textgrid({"words": words, "symbols": symbols}, times[-1])
