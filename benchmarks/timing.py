@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 OURS = "jaxspeech"
+SHORTEST_TURN = 0.3  # Seconds.
 
 
 def check_agreement(name: str, actual: object, expected: object, tolerance: float) -> float:
@@ -37,6 +38,15 @@ def first_call(call: Callable[[], object]) -> tuple[object, float, float]:
     return result, time.perf_counter() - start, resident_megabytes("VmHWM") - before
 
 
+def _seconds_per_call(call: Callable[[], object]) -> float:
+    """Repeats a short call, which would otherwise mostly measure the cores waking up."""
+    start, calls = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < SHORTEST_TURN:
+        call()
+        calls += 1
+    return elapsed / calls
+
+
 def race(
     title: str, sides: Mapping[str, Callable[[], object]], rounds: int, tolerance: float | None
 ) -> None:
@@ -52,9 +62,7 @@ def race(
     for _ in range(rounds):
         for name, call in sides.items():
             time.sleep(0.2)  # The previous side's threads spin for a while before they sleep.
-            start = time.perf_counter()
-            call()
-            seconds[name].append(time.perf_counter() - start)
+            seconds[name].append(_seconds_per_call(call))
 
     print(f"\n{title}")
     print(

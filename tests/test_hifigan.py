@@ -126,9 +126,8 @@ def test_mistakes_in_commands(run, v3, tmp_path):
     assert "cannot read text" in run("speak", v3.checkpoint, "Hi", "-o", out, status=1)
     assert "cannot revoice" in run("revoice", v3.checkpoint, mel, "-o", out, status=1)
     recipe = tmp_path / "recipe.yaml"
-    recipe.write_text(
-        f"{{run_dir: {tmp_path}/run, data: {{path: x}}, model: {{family: hifigan}}, train: {{steps: 1, batch_size: 1}}}}"
-    )
+    sections = "data: {path: x}\nmodel: {family: hifigan}\ntrain: {steps: 1, batch_size: 1}"
+    recipe.write_text(f"run_dir: {tmp_path}/run\n{sections}")
     assert "cannot train" in run("train", recipe, status=1)
     assert not out.exists()
 

@@ -26,8 +26,8 @@ def test_upstream_token_ids(glow, sentence):
 
 
 def test_words_take_their_first_pronunciation_where_upstream_does(glow):
-    dictionary = ";;; A\r\nTHE  DH AH0\r\nTHE(1)  DH IY0\r\nflow F L OW1 # verb\nIS  IH1 Z\nFAST  F AE1 S T\n"
-    dictionary += "SAY  S EY1\nTO  T UW1\nWORLD  W ER1 L D\nODD  NO SUCH\n"
+    dictionary = ";;; A\r\nTHE  DH AH0\r\nTHE(1)  DH IY0\r\nflow F L OW1 # verb\nIS  IH1 Z\n"
+    dictionary += "FAST  F AE1 S T\nSAY  S EY1\nTO  T UW1\nWORLD  W ER1 L D\nODD  NO SUCH\n"
     tokenizer = Tokenizer(glow.model.config.text, dictionary)
     for sentence in (SENTENCES[0], SENTENCES[4]):  # A word before a stop, and one before a brace.
         assert without_blanks(tokenizer, sentence["text"]) == sentence["ids_cmudict"]
@@ -102,8 +102,8 @@ def test_sentences(sentences):
     assert split_sentences(" ".join(sentences)) == sentences
 
 
-def test_a_wrapped_line_goes_on_but_a_blank_line_ends_a_sentence():
-    assert split_sentences("Title\n\nOne\ntwo.\nघर।वह") == ["Title", "One two.", "घर।", "वह"]
+def test_a_wrapped_line_goes_on_but_any_other_ends_a_sentence():
+    assert split_sentences("Title\nOne\ntwo.\nघर।वह") == ["Title", "One two.", "घर।", "वह"]
 
 
 @pytest.mark.parametrize("unit", ["some words, ", "word ", "x", "{HH AH0 L OW1} "])

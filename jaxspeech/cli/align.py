@@ -1,6 +1,7 @@
 """Align recordings with their transcripts, and list the pairs that fit worst."""
 
 import statistics
+import textwrap
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -30,10 +31,13 @@ def run(arguments: Namespace) -> None:
     recordings = read_transcribed(arguments.corpus)
     model = jaxspeech.load(arguments.model, arguments.config)
     check_speaks(model)
-    ranked = align_corpus(model, recordings, folder, arguments.pictures)
+    fits = align_corpus(model, recordings, folder, arguments.pictures)
 
-    median = statistics.median(aligned.misfit for aligned in ranked)
-    print(f"Worst fits first (the median misfit is {median:.1f}):")
-    for aligned in ranked[: arguments.worst]:
-        print(f"{aligned.misfit:8.1f}  {aligned.clip.name}  {aligned.clip.text!r:.70}")
-    print(f"Wrote {len(ranked)} clips to {folder}. {RANKING} ranks them all.")
+    spec = model.config.mel
+    if (seconds := sum(clip.frames for clip in fits) * spec.hop / spec.sample_rate) < 60:
+        print(f"{seconds:.0f} s of speech is too little to judge transcripts reliably.")
+    median = statistics.median(fits.values())
+    print(f"Worst fits first. The median is {median:.2f}, and a wrong transcript's is near 0:")
+    for clip, fit in list(fits.items())[: arguments.worst]:
+        print(f"{fit:7.2f}  {clip.name}  {textwrap.shorten(clip.text, 70)!r}")
+    print(f"Wrote {len(fits)} clips to {folder}. {RANKING} ranks them all.")

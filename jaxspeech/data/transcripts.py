@@ -68,9 +68,9 @@ def _fields(line: str) -> list[str]:
     line = line.strip()
     if whole := _QUOTED.fullmatch(line):
         line = whole[1].replace('""', '"')
-    first, *rest = (field.strip() for field in line.split("|" if "|" in line else "\t"))
-    fields = [first.strip('"')]
-    for field in rest:
+    first, *rest = line.split("|" if "|" in line else "\t")
+    fields = [first.strip().strip('"')]
+    for field in (" ".join(field.split()) for field in rest):
         quoted = _QUOTED.fullmatch(field)
         was_added = quoted and (first.startswith('"') or '""' in quoted[1])
         fields.append(field[1:-1].replace('""', '"') if was_added else field)

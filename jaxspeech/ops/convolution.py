@@ -13,9 +13,9 @@ from jaxspeech.ops.precision import Precision, compute_dtype, matmul, matmul_pre
 class Kernel:
     """A kernel made ready for `convolve`. A loop prepares it once, outside its body."""
 
-    weights: Array  # [width, inputs, outputs], or Winograd's [products, inputs, outputs]
+    weights: Array | tuple[Array, ...]  # [width, inputs, outputs], or its Winograd matrices
     width: int = flax.struct.field(pytree_node=False)
-    window: int | None = flax.struct.field(pytree_node=False)  # Winograd's, if it is used.
+    window: int = flax.struct.field(pytree_node=False)  # The inputs that are taken together.
     precision: Precision = flax.struct.field(pytree_node=False)
     reused: bool = flax.struct.field(pytree_node=False)
 
@@ -30,16 +30,18 @@ def prepare_kernel(
     # and too inexact in bfloat16.
     is_bottleneck = jax.default_backend() == "cpu" and width > 1 and width * inputs >= 384
     if not is_bottleneck or precision == "bfloat16":
-        return Kernel(weights, width, None, precision, reused)
+        return Kernel(weights, width, width, precision, reused)
     # A longer window saves more products, but takes longer to transform.
     window = {3: 8 if reused else 6, 5: 8, 7: 12}.get(width, 2 * width + 2)
-    return Kernel(winograd.transform_kernel(weights, window), width, window, precision, reused)
+    # XLA keeps a batch of small products on one core, but runs independent batches side by side.
+    groups = winograd.transform_kernel(weights, window, groups=2 if reused else 1)
+    return Kernel(groups, width, window, precision, reused)
 
 
 def convolve(x: Array, kernel: Kernel, dilation: int = 1) -> Array:
     """Centred convolution of odd width: `[batch, time, inputs]` to `[batch, time, outputs]`."""
     x = x.astype(compute_dtype(kernel.precision))
-    if kernel.window:
+    if isinstance(kernel.weights, tuple):
         return winograd.convolve(x, kernel.weights, kernel.width, kernel.window, dilation)
     reach = dilation * (kernel.width // 2)
     if kernel.width == 1 or (jax.default_backend() == "cpu" and not kernel.reused):

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-_CACHED_VALUES = 1 << 19  # In one array, so that a few such arrays fit a CPU's last cache.
+_CACHED_VALUES = 1 << 18  # In one array, so that a few such arrays fit a CPU's last cache.
 _ACCELERATOR_ROWS = 8
 
 

@@ -5,6 +5,7 @@ determine. So it takes one product of channels per point, instead of m * r of th
 """
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -56,12 +57,13 @@ def _apply(matrix: np.ndarray, x: Array) -> Array:
     return matmul(jnp.asarray(matrix), x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
 
 
-def transform_kernel(kernel: Array, window: int) -> Array:
-    """`[width, inputs, outputs]` to `[products, inputs, outputs]`."""
-    return _apply(transforms(len(kernel), window).kernel, kernel)
+def transform_kernel(kernel: Array, window: int, groups: int) -> tuple[Array, ...]:
+    """`[width, inputs, outputs]` to independent groups of `[products, inputs, outputs]`."""
+    rows = np.array_split(transforms(len(kernel), window).kernel, groups)
+    return tuple(_apply(group, kernel) for group in rows)
 
 
-def convolve(x: Array, matrices: Array, width: int, window: int, dilation: int) -> Array:
+def convolve(x: Array, groups: Sequence[Array], width: int, window: int, dilation: int) -> Array:
     """`[batch, time, inputs]` to `[batch, time, outputs]`, with zeros beyond both ends."""
     batch, time, inputs = x.shape
     tile, transform = window - width + 1, transforms(width, window)
@@ -76,7 +78,12 @@ def convolve(x: Array, matrices: Array, width: int, window: int, dilation: int) 
         [padded[: window - i * tile, :, i : i + tiles] for i in range(tiles_per_window)]
     )
 
-    points = _apply(transform.input, windows.reshape(window, -1, inputs))
-    products = jnp.matmul(points, matrices, precision=lax.Precision.HIGHEST)
-    outputs = _apply(transform.output, products).reshape(tile, batch, tiles, dilation, -1)
+    def share(to_points: np.ndarray, matrices: Array, from_points: np.ndarray) -> Array:
+        points = _apply(to_points, windows.reshape(window, -1, inputs))
+        return _apply(from_points, jnp.matmul(points, matrices, precision=lax.Precision.HIGHEST))
+
+    to_points = np.array_split(transform.input, len(groups))
+    from_points = np.array_split(transform.output, len(groups), axis=1)
+    outputs = functools.reduce(jnp.add, map(share, to_points, groups, from_points))
+    outputs = outputs.reshape(tile, batch, tiles, dilation, -1)
     return jnp.moveaxis(outputs, 0, 2).reshape(batch, tiles * span, -1)[:, :time]

@@ -8,9 +8,10 @@ from jaxspeech.text.cleaners import ABBREVIATED
 LONGEST_PIECE = 300  # Characters: about 20 seconds.
 
 _CLOSERS = r"[\"'\u2019\u201d\u00bb)\]]*"
-# Dandas and East Asian stops need no space after them. A blank line ends a heading.
 _END = re.compile(
-    rf"[.!?\u2026\u061f\u06d4]{_CLOSERS}\s+|[\u0964\u0965\u3002\uff01\uff1f]+{_CLOSERS}\s*|\n\s*\n"
+    rf"[.!?\u2026\u061f\u06d4]{_CLOSERS}\s+"
+    rf"|[\u0964\u0965\u3002\uff01\uff1f]+{_CLOSERS}\s*"  # Dandas and East Asian stops.
+    r"|\n(?![ \t]*[a-z])"  # A line that goes on in lower case was only wrapped.
 )
 _PAUSE = re.compile(r"(?<=[,;:\u2014])\s+|(?<=[\u3001\uff0c])")
 _SPACE_IN_BRACES = re.compile(r" (?=[A-Z0-2 ]{1,200}\})")

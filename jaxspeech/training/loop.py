@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxspeech.data.batches import split_clips
 from jaxspeech.errors import CheckpointError
-from jaxspeech.models.registry import FAMILIES, task_for
+from jaxspeech.models.registry import FAMILIES
 from jaxspeech.training.checkpoints import Checkpoints
 from jaxspeech.training.interrupts import deferred_interrupts
 from jaxspeech.training.monitor import Monitor
@@ -28,9 +28,8 @@ def train(recipe: Recipe) -> None:
     config, family, run = recipe.train, FAMILIES[recipe.model.family], RunFolder(recipe.run_folder)
     with contextlib.ExitStack() as stack:
         stack.enter_context(run.locked())
-        store = prepare(recipe)
-        task, plan = task_for(recipe.model).for_corpus(store, run.saved_model()), recipe.batch_plan
-        training, held_out = split_clips(task.usable(store.clips, plan), recipe.data.validation)
+        (task, store, clips), plan = prepare(recipe), recipe.batch_plan
+        training, held_out = split_clips(clips, recipe.data.validation)
         if not held_out:
             log.info("No clip is held out, so validation uses the training clips.")
         run.adopt(dataclasses.replace(recipe, model=task.config), [clip.name for clip in training])

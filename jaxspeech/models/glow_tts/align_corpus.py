@@ -1,6 +1,7 @@
 """Aligns a whole corpus, and writes each clip's durations, TextGrid and picture."""
 
 import dataclasses
+import functools
 import json
 import os
 import tempfile
@@ -14,12 +15,13 @@ from jaxspeech import storage
 from jaxspeech.audio.pictures import draw_alignment
 from jaxspeech.data.batches import BatchPlan
 from jaxspeech.data.corpus import Recording
-from jaxspeech.data.store import prepare_features
+from jaxspeech.data.store import Clip, prepare_features
 from jaxspeech.errors import InputError, suggest
-from jaxspeech.models.glow_tts.aligner import Aligned, align
+from jaxspeech.models.glow_tts.aligner import align
 from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.model import GlowModel
 from jaxspeech.models.glow_tts.task import GlowTask
+from jaxspeech.models.glow_tts.transcript_fit import transcript_fits
 from jaxspeech.text import arpabet
 from jaxspeech.text.textgrid import format_textgrid
 from jaxspeech.text.tokenizer import BLANK, Tokens
@@ -31,20 +33,22 @@ _PLAN = BatchPlan(size=4, buckets=3, most_frames=10_000)
 
 def align_corpus(
     model: GlowModel, recordings: Sequence[Recording], folder: Path, pictures: int | None = None
-) -> list[Aligned]:
-    """Returns the clips, worst fit first. Only the worst `pictures` are drawn, if that is given."""
+) -> dict[Clip, float]:
+    """Returns each clip's fit, worst first. Given `pictures`, it draws only that many."""
     task, spec = GlowTask(model.config, model.attachments), model.config.mel
     recordings = [_as_known_speaker(recording, model.config.speakers) for recording in recordings]
     stems = _output_stems(recordings, folder)
     with tempfile.TemporaryDirectory() as scratch:
         store = prepare_features(Path(scratch), recordings, task.extract, task.feature_settings)
         clips = task.usable(store.clips, _PLAN)
-        results = align(model, task.batches(store, clips, _PLAN))
-        progress = tqdm(results, "aligning", len(clips), unit="clip", disable=None, leave=False)
-        ranked = sorted(progress, key=lambda aligned: -aligned.misfit)
+        batches = task.batches(store, clips, _PLAN)
+        progress = functools.partial(tqdm, total=len(clips), unit="clip", disable=None, leave=False)
+        aligned = dict(progress(align(model, batches), "aligning"))
+        fits = transcript_fits(batches, aligned, model.config.text)
+        fits = dict(sorted(fits.items(), key=lambda item: item[1]))
 
-        for rank, aligned in enumerate(tqdm(ranked, "writing", disable=None, leave=False)):
-            clip, durations = aligned.clip, aligned.durations
+        for rank, clip in enumerate(progress(fits, "writing")):
+            durations = aligned[clip]
             stem, tokens = stems[clip.name], task.tokens(clip.text)
             with storage.staged(Path(f"{stem}.durations.npy")) as draft:
                 np.save(draft, durations)
@@ -53,13 +57,11 @@ def align_corpus(
                 mels = {clip.name: store.read(clip)["mel"]}
                 draw_alignment(Path(f"{stem}.png"), mels, spec, durations, tokens.words)
 
-    lines = (
-        {"clip": each.clip.name, "misfit": each.misfit, "text": each.clip.text} for each in ranked
-    )
+    lines = ({"clip": clip.name, "fit": fit, "text": clip.text} for clip, fit in fits.items())
     storage.write_text(
         folder / RANKING, "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
     )
-    return ranked
+    return fits
 
 
 def _as_known_speaker(recording: Recording, speakers: Sequence[str]) -> Recording:

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 DICTIONARY = "dictionary.txt"
 MOST_TOKENS, MOST_FRAMES = 20_000, 100_000  # Of one item: some ten and twenty minutes.
+# Where padding costs little, coarser lengths spare compilations.
+_TOKEN_STEP, _FRAME_STEP = 64, 1024
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -92,8 +94,12 @@ class GlowModel(Model[GlowConfig]):
         if not items["length_scale"].all():
             raise InputError("length_scale must be above 0.")
 
-        run, squeeze = self._dispatcher.run, config.decoder.squeeze
-        planned = run(functools.partial(_plan, config), self.params, {"tokens": ids}, items, counts)
+        def run(function: Any, sequences: Any, lengths: np.ndarray, multiple: int) -> Any:
+            bound = functools.partial(function, config)
+            return self._dispatcher.run(bound, self.params, sequences, items, lengths, multiple)
+
+        planned = run(_plan, {"tokens": ids}, counts, _TOKEN_STEP)
+        squeeze = config.decoder.squeeze
         if not (longest := planned["durations"].sum(1).max()) <= MOST_FRAMES:
             raise InputError(
                 f"The speech would last {longest:.0f} frames, and the limit is {MOST_FRAMES}. "
@@ -104,7 +110,8 @@ class GlowModel(Model[GlowConfig]):
         if noise is not None:
             planned["noise"] = self._checked_noise(noise, frames)
         # No token is shorter than a frame, so the frames' bucket has room for the tokens too.
-        mel = run(functools.partial(_render, config), self.params, planned, items, frames, squeeze)
+        z = run(_draw, planned, frames, _FRAME_STEP)
+        mel = run(_render, {"z": z}, frames, squeeze)
         return SpeechResult(mel, frames, durations)
 
     @functools.cached_property
@@ -213,18 +220,22 @@ def _plan(config: GlowConfig, weights: Any, batch: dict[str, Array]) -> dict[str
     return {"mean": prior.mean, "log_std": prior.log_std, "durations": durations}
 
 
-def _render(config: GlowConfig, weights: Any, batch: dict[str, Array]) -> Array:
-    variables, blocks = weights
-    z, voice = _start(config, variables, batch)
-    return decoder.invert(config, blocks, z, batch["lengths"], voice)
-
-
 @functools.partial(jax.jit, static_argnums=0)
-def _start(config: GlowConfig, variables: Any, batch: dict[str, Array]) -> tuple[Array, Any]:
+def _draw(_config: GlowConfig, _weights: Any, batch: dict[str, Array]) -> Array:
     noise = batch.get("noise")
     if noise is None:
         noise = frame_noise(seeded_keys(batch["seeds"]), batch["mean"].shape)
-    z = objective.sample_prior(
+    return objective.sample_prior(
         batch["mean"], batch["log_std"], batch["durations"], noise, batch["noise_scale"]
     )
-    return z, GlowTTS(config).bind(variables).voice(batch["speaker"])
+
+
+def _render(config: GlowConfig, weights: Any, batch: dict[str, Array]) -> Array:
+    variables, blocks = weights
+    voice = _voice(config, variables, batch["speaker"])
+    return decoder.invert(config, blocks, batch["z"], batch["lengths"], voice)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _voice(config: GlowConfig, variables: Any, speaker: Array) -> Array | None:
+    return GlowTTS(config).bind(variables).voice(speaker)

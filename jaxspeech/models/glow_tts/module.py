@@ -25,7 +25,6 @@ class Pass(NamedTuple):
     z: Array  # [batch, frames, bins]
     z_lengths: Array  # [batch]: the mels', rounded down to a multiple of the squeeze
     logdet: Array  # [batch]
-    scores: Array  # [batch, tokens, frames]: each frame's log-density under each token
     alignment: Array  # [batch, frames]: each frame's token, -1 in the padding
     durations: Array  # [batch, tokens]
     mle_loss: Array
@@ -81,9 +80,7 @@ class GlowTTS(nn.Module):
         duration_loss = objective.duration_loss(
             prior.log_durations, jnp.log(1e-8 + durations), token_lengths
         )
-        return Pass(
-            prior, z, z_lengths, logdet, scores, alignment, durations, mle_loss, duration_loss
-        )
+        return Pass(prior, z, z_lengths, logdet, alignment, durations, mle_loss, duration_loss)
 
     def on_batch(self, batch: Mapping[str, Array], keys: Array | None = None) -> Pass:
         """The training pass on one of the trainer's batches."""

@@ -115,7 +115,7 @@ class GlowTask(Task):
 
     def preview(self, params: Params, store: FeatureStore, clip: Clip) -> Preview:
         model, spec, tokens = self.model(params), self.config.mel, self.tokens(clip.text)
-        (aligned,) = align(model, self.batches(store, [clip], BatchPlan(size=1)))
+        ((_, durations),) = align(model, self.batches(store, [clip], BatchPlan(size=1)))
         try:
             mel = model.generate(tokens=np.array([tokens.ids]), speaker=clip.speaker).mel[0]
         except InputError:  # Durations beyond all bounds must not stop a run.
@@ -125,7 +125,7 @@ class GlowTask(Task):
             draw_alignment,
             mels={"recording": store.read(clip)["mel"], "spoken from the text": mel},
             spec=spec,
-            durations=aligned.durations,
+            durations=durations,
             words=tokens.words,
         )
         return Preview(mel_to_audio(mel, spec), spec.sample_rate, draw)
