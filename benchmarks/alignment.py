@@ -21,5 +21,6 @@ def search(conditions: Conditions, batch: int, tokens: int, frames: int) -> None
 
     dense = {OURS: lambda: jaxspeech.maximum_path(*ours).block_until_ready()}
     race(f"maximum_path, {size}", dense | peer, rounds, 0)
-    indices = {OURS: lambda: search_alignment(ours[0], *lengths).block_until_ready()}
+    by_frame = ours[0].swapaxes(1, 2)  # The order in which training computes them.
+    indices = {OURS: lambda: search_alignment(by_frame, *lengths).block_until_ready()}
     race(f"The same search as training calls it, {size}", indices | peer, rounds, None)

@@ -34,7 +34,7 @@ def test_search_equals_brute_force(tokens, frames, ties):
     scores = random.standard_normal((24, tokens, frames), np.float32)
     scores = scores.round() if ties else scores
     scores[~pair_mask(token_lengths, frame_lengths, scores.shape)] = np.nan
-    found = np.asarray(search_alignment(scores, token_lengths, frame_lengths))
+    found = np.asarray(search_alignment(scores.swapaxes(1, 2), token_lengths, frame_lengths))
     for row, own, n, m in zip(found, scores, token_lengths, frame_lengths, strict=True):
         assert row.tolist() == [*brute_force(own[:n, :m]), *[-1] * (frames - m)]
 

@@ -16,55 +16,61 @@ from jaxspeech.errors import InputError
 _WORD = 32  # Frames whose decisions share one integer.
 
 
-@jax.jit
-def search_alignment(scores: Array, token_lengths: Array, frame_lengths: Array) -> Array:
+@functools.partial(jax.jit, static_argnames="frame_axis")
+def search_alignment(
+    scores: Array, token_lengths: Array, frame_lengths: Array, frame_axis: int = -2
+) -> Array:
     """Each frame's token on the monotonic path with the highest sum of scores.
 
-    Takes `[batch, tokens, frames]` scores, whose padding may hold anything, and `[batch]` lengths.
-    On a tie the later token keeps the frame. An item with fewer frames than tokens has no path,
-    so all its frames get -1.
+    Takes `[batch]` lengths and `[batch, frames, tokens]` scores, whose padding may hold anything.
+    With a `frame_axis` of -1 they are `[batch, tokens, frames]`, which is slower. On a tie the
+    later token keeps the frame. An item with fewer frames than tokens has no path, so all its
+    frames get -1.
     """
-    decisions = _decide(lax.stop_gradient(scores))
+    decisions = _decide(lax.stop_gradient(scores), frame_axis)
     frame_lengths = jnp.where(frame_lengths < token_lengths, 0, frame_lengths)
 
     def step_back(token: Array, frame: Array) -> tuple[Array, Array]:
-        word, bit = jnp.divmod(jnp.maximum(frame - 1, 0), _WORD)
+        word, bit = jnp.divmod(frame, _WORD)
         own = jnp.take_along_axis(decisions[word], token[..., None], axis=-1, mode="clip")[..., 0]
         came_from_earlier = (own >> bit.astype(jnp.uint32) & 1 == 1) | (token == frame)
         inside = frame < frame_lengths
         return token - (inside & came_from_earlier & (token > 0)), jnp.where(inside, token, -1)
 
     last = token_lengths.astype(jnp.int32) - 1
-    _, tokens = lax.scan(step_back, last, jnp.arange(scores.shape[-1]), reverse=True)
+    _, tokens = lax.scan(step_back, last, jnp.arange(scores.shape[frame_axis]), reverse=True)
     return jnp.moveaxis(tokens, 0, -1)
 
 
-def _decide(scores: Array) -> Array:
+def _decide(scores: Array, frame_axis: int) -> Array:
     """Viterbi's forward pass, to `[words, batch, tokens]`.
 
-    Bit b of word w says whether the best way into a token at frame 1 + 32w + b is from the token
+    Bit b of word w says whether the best way into a token at frame 32w + b is from the token
     before. Only one word's frames are transposed at a time, so they stay in the cache.
     """
 
     def step(state: tuple[Array, Array], frame: tuple[Array, Array]) -> tuple[tuple, None]:
-        (best, word), (score, bit) = state, frame
-        earlier = jnp.concatenate([jnp.full_like(best[..., :1], -jnp.inf), best[..., :-1]], -1)
-        return (jnp.maximum(best, earlier) + score, word | jnp.where(earlier > best, bit, 0)), None
+        (best, word), (score, number) = state, frame
+        entry = jnp.full_like(best[..., :1], jnp.where(number == 0, 0, -jnp.inf))
+        earlier = jnp.concatenate([entry, best[..., :-1]], axis=-1)
+        bit = jnp.where(earlier > best, 1 << number % _WORD, 0)
+        return (jnp.maximum(best, earlier) + score, word | bit), None
 
     def fill_word(best: Array, start: ArrayLike, frames: int = _WORD) -> tuple[Array, Array]:
-        block = lax.dynamic_slice_in_dim(scores, start, frames, axis=-1).astype(jnp.float32)
-        bits = 1 << jnp.arange(frames, dtype=jnp.uint32)
+        block = lax.dynamic_slice_in_dim(scores, start, frames, frame_axis).astype(jnp.float32)
+        numbers = (start + jnp.arange(frames)).astype(jnp.uint32)
         empty = jnp.zeros_like(best, jnp.uint32)
-        return lax.scan(step, (best, empty), (jnp.moveaxis(block, -1, 0), bits))[0]
+        return lax.scan(step, (best, empty), (jnp.moveaxis(block, frame_axis, 0), numbers))[0]
 
-    tokens, frames = scores.shape[-2:]
-    best = jnp.where(jnp.arange(tokens) == 0, scores[..., 0].astype(jnp.float32), -jnp.inf)
-    whole, rest = divmod(frames - 1, _WORD)
+    best = jnp.full_like(lax.index_in_dim(scores, 0, frame_axis, False), -jnp.inf, jnp.float32)
+    whole, rest = divmod(scores.shape[frame_axis], _WORD)
     words = []
     if whole:
-        best, filled = lax.scan(fill_word, best, 1 + _WORD * jnp.arange(whole))
+        best, filled = lax.scan(fill_word, best, _WORD * jnp.arange(whole))
         words.append(filled)
-    return jnp.concatenate([*words, fill_word(best, frames - rest, rest)[1][None]])
+    if rest:
+        words.append(fill_word(best, whole * _WORD, rest)[1][None])
+    return jnp.concatenate(words)
 
 
 def to_durations(alignment: Array, tokens: int) -> Array:
@@ -99,7 +105,7 @@ def maximum_path(value: Array, mask: Array) -> Array:
             f"not {list(value.shape)} and {list(mask.shape)}."
         )
     lengths = jnp.count_nonzero(mask[..., 0], -1), jnp.count_nonzero(mask[..., 0, :], -1)
-    return _dense(search_alignment(value, *lengths), value.shape[-2])
+    return _dense(search_alignment(value, *lengths, frame_axis=-1), value.shape[-2])
 
 
 @jax.jit

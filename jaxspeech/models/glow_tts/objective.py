@@ -15,19 +15,19 @@ _HALF_LOG_TAU = 0.5 * math.log(math.tau)
 
 
 def alignment_scores(z: Array, mean: Array, log_std: Array | None) -> Array:
-    """log N(z_j; mean_i, std_i) for every token i and frame j, `[batch, tokens, frames]`.
+    """log N(z_j; mean_i, std_i) for every frame j and token i, `[batch, frames, tokens]`.
 
     Takes `[batch, frames, bins]` and two `[batch, tokens, bins]`. Without `log_std`, std is 1.
     """
-    pairs = jax.vmap(lambda per_token, per_frame: matmul(per_token, per_frame.T))
+    pairs = jax.vmap(lambda per_token, per_frame: matmul(per_frame, per_token.T))
     if log_std is None:
         own = -0.5 * mean**2
-        shared = pairs(mean, z) - 0.5 * (z**2).sum(-1)[:, None]
+        shared = pairs(mean, z) - 0.5 * (z**2).sum(-1, keepdims=True)
     else:
         precision = jnp.exp(-2 * log_std)
         own = -0.5 * mean**2 * precision - log_std
         shared = pairs(mean * precision, z) - 0.5 * pairs(precision, z**2)
-    return shared + (own - _HALF_LOG_TAU).sum(-1)[..., None]
+    return shared + (own - _HALF_LOG_TAU).sum(-1)[:, None]
 
 
 def mle_loss(z: Array, mean: Array, log_std: Array, logdet: Array, lengths: Array) -> Array:

@@ -85,7 +85,7 @@ def _judge(
     def best_path(order: Array) -> tuple[Array, Array]:
         scores = alignment_scores(cepstra, spread(means, order), None)
         alignment = search_alignment(scores, counts, frames)
-        on_path = jnp.take_along_axis(scores, alignment[:, None], axis=1)[:, 0]
+        on_path = jnp.take_along_axis(scores, alignment[..., None], axis=-1)[..., 0]
         return alignment, zero_padding(on_path, alignment >= 0).sum(1) / frames
 
     # The same symbols in a wrong order show what the search gains by its freedom alone.
