@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import parselmouth
@@ -13,7 +14,7 @@ from jaxspeech.audio import write_audio
 from jaxspeech.cli import main
 from jaxspeech.training.optimizer import clip
 from jaxspeech.training.recipe import TrainConfig
-from tests.helpers import assert_same_params, tone
+from tests.helpers import DATA, assert_close, assert_same_params, normal, tone
 
 PITCH = {"a": 150, "b": 260, "c": 440, '"': 700}
 TINY = [
@@ -137,3 +138,13 @@ def test_stored_mels_a_dictionary_noam_and_bfloat16_with_a_silent_clip(tmp_path)
 def test_clipping_by_value():
     config = TrainConfig(steps=1, batch_size=1, max_grad_value=5)
     assert clip(config, {"w": np.array([-9.0, 2.0, 7.0])}, 11.6)["w"].tolist() == [-5, 2, 5]
+
+
+def test_format_1_opens_and_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(DATA / "format_1_glow", tmp_path / "copy"))
+    mel = jaxspeech.load("run").generate("Hi ho", "bob", noise=normal(1, 99, 8)).mel
+    assert_close(mel, np.load("expected_mel.npy"))
+    assert main(["train", "recipe.yaml", "train.steps=31"]) == 0
+    lines = map(json.loads, Path("run/metrics.jsonl").read_text().splitlines())
+    losses = {line["step"]: line["loss"] for line in lines if "loss" in line}
+    assert abs(losses[31] - losses[30]) < 0.5 * (losses[1] - losses[30])

@@ -75,6 +75,7 @@ def test_chunks_and_windows_leave_no_seams(case, request, monkeypatch):
     monkeypatch.setattr(windows, "_CACHED_VALUES", 1 << 30)
     whole = jax.jit(reference.apply)(mel, np.arange(301) < lengths[:, None])
     monkeypatch.setattr(windows, "_CACHED_VALUES", 1)
+    monkeypatch.setattr(windows, "_LEAST_REACHES", 8)
     monkeypatch.setattr(hifigan_model, "CHUNK", 96)
     assert_close(reference.model.generate(mel, lengths=lengths).audio, whole, 1e-5)
 
@@ -139,3 +140,8 @@ def test_revoice_takes_a_vocoder(run, v3, tmp_path):
     run(*command, tmp_path / "neural.wav", "--vocoder", v3.checkpoint)
     plain, neural = (soundfile.read(tmp_path / f"{name}.wav")[0] for name in ("plain", "neural"))
     assert plain.shape == neural.shape and not np.allclose(plain, neural, atol=0.01)
+
+
+def test_format_1_opens(v3):
+    model = jaxspeech.load(DATA / "format_1_hifigan")
+    assert_close(model.generate(v3.io["mel"]).audio, v3.io["audio"])

@@ -49,7 +49,7 @@ def _decide(scores: Array, frame_axis: int) -> Array:
     before. Only one word's frames are transposed at a time, so they stay in the cache.
     """
 
-    def step(state: tuple[Array, Array], frame: tuple[Array, Array]) -> tuple[tuple, None]:
+    def step(state: tuple[Array, Array], frame: tuple) -> tuple[tuple, None]:
         (best, word), (score, number) = state, frame
         entry = jnp.full_like(best[..., :1], jnp.where(number == 0, 0, -jnp.inf))
         earlier = jnp.concatenate([entry, best[..., :-1]], axis=-1)

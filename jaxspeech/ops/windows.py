@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 _CACHED_VALUES = 1 << 18  # In one array, so that a few such arrays fit a CPU's last cache.
+_LEAST_REACHES = 48  # In one window, so that its margins cost little.
 _ACCELERATOR_ROWS = 8
 
 
@@ -39,7 +40,7 @@ def map_in_cache(
 ) -> Array:
     """`function(x, mask)`, on a CPU in windows whose intermediate values stay in the cache."""
     time = x.shape[1]
-    windows = round(time / max(_CACHED_VALUES // values_per_frame, 16 * reach))
+    windows = round(time / max(_CACHED_VALUES // values_per_frame, _LEAST_REACHES * reach))
     if windows <= 1 or jax.default_backend() != "cpu":
         return function(x, mask)
     return map_windows(function, (x, mask), -(-time // windows), reach)

@@ -15,6 +15,7 @@ from jaxspeech.ops.windows import rows_at_once
 from jaxspeech.text.sentences import split_sentences
 
 PAUSE = 0.3  # Seconds between sentences.
+_SENTENCES_AT_ONCE = 32
 
 
 def speak(
@@ -54,26 +55,32 @@ def speak_each(
         check_vocoder(vocoder, spec)
     sentences = _sentence_tokens(model, texts)
 
-    sounds: dict[tuple[int, int], np.ndarray] = {}
-    waiting, rows = sorted(sentences, key=lambda place: -len(sentences[place])), rows_at_once()
-    with tqdm(total=len(waiting), unit="sentence", disable=None, leave=False, delay=1) as progress:
-        for first in range(0, len(waiting), rows):
-            places = waiting[first : first + rows]
-            tokens = [sentences[place] for place in places]
-            result = model.generate(
-                tokens=stack_padded(tokens),
-                lengths=np.array(list(map(len, tokens))),
-                seed=np.array([(seed + number) % 2**32 for _, number in places]),
-                **options,
-            )
-            mels = [mel[:frames] for mel, frames in zip(result.mel, result.lengths, strict=True)]
-            sounds.update(zip(places, make_audible(mels, spec, vocoder), strict=True))
-            progress.update(len(places))
+    places, sounds = list(sentences), []
+    with tqdm(total=len(places), unit="sentence", disable=None, leave=False, delay=1) as progress:
+        for first in range(0, len(places), _SENTENCES_AT_ONCE):
+            group = places[first : first + _SENTENCES_AT_ONCE]
+            seeds = np.array([(seed + number) % 2**32 for _, number in group])
+            mels = _sample([sentences[place] for place in group], seeds, model, options)
+            sounds += make_audible(mels, spec, vocoder)
+            progress.update(len(group))
 
     parts: list[list[np.ndarray]] = [[] for _ in texts]
-    for item, number in sentences:
-        parts[item].append(sounds.pop((item, number)))
-    return [join(each, spec.sample_rate) for each in parts]
+    for (item, _), sound in zip(places, sounds, strict=True):
+        parts[item].append(sound)
+    return [_join(each, spec.sample_rate) for each in parts]
+
+
+def _sample(
+    tokens: Sequence[np.ndarray], seeds: np.ndarray, model: GlowModel, options: dict[str, Any]
+) -> list[np.ndarray]:
+    """A `[frames, bins]` mel for each sentence, from batches of similar length."""
+    lengths, mels = np.array(list(map(len, tokens))), {}
+    for rows in np.array_split(lengths.argsort(), -(-len(tokens) // rows_at_once())):
+        ids = stack_padded([tokens[row] for row in rows])
+        result = model.generate(tokens=ids, lengths=lengths[rows], seed=seeds[rows], **options)
+        for row, mel, frames in zip(rows, result.mel, result.lengths, strict=True):
+            mels[row] = mel[:frames]
+    return [mels[row] for row in range(len(tokens))]
 
 
 def check_speaks(model: Any) -> None:
@@ -81,7 +88,7 @@ def check_speaks(model: Any) -> None:
         raise InputError(f"A {model.config.family} model cannot read text. Give a Glow-TTS model.")
 
 
-def join(sounds: Sequence[np.ndarray], sample_rate: int) -> np.ndarray:
+def _join(sounds: Sequence[np.ndarray], sample_rate: int) -> np.ndarray:
     pause = np.zeros(round(PAUSE * sample_rate), np.float32)
     return np.concatenate([part for sound in sounds for part in (pause, sound)][1:])
 

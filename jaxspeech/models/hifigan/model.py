@@ -18,7 +18,6 @@ from jaxspeech.models.dispatch import Dispatcher
 from jaxspeech.models.hifigan.config import HifiGanConfig
 from jaxspeech.models.hifigan.network import HifiGan
 from jaxspeech.models.vocoder import AudioResult, Vocoder
-from jaxspeech.ops.masks import sequence_mask
 from jaxspeech.ops.windows import rows_at_once
 
 CHUNK = 512  # Frames per call, overlap included.
@@ -40,20 +39,35 @@ class HifiGanModel(Vocoder[HifiGanConfig]):
     def generate(
         self, mel: ArrayLike, *, lengths: ArrayLike | None = None, spec: MelSpec | None = None
     ) -> AudioResult:
-        own, (array, frames) = self.mel, self._checked(mel, lengths, spec)
-        audio = np.zeros((len(array), frames.max(), own.hop), np.float32)
-        chunks = sorted(
-            _chunks(frames, self.module.reach), key=lambda c: c.read.start - c.read.stop
-        )
-        run, rows = functools.partial(_vocode, self.config), rows_at_once()
+        array, frames = self._checked(mel, lengths, spec)
+        # Items lie end to end with masked gaps, so nearly all chunks are full and of one shape.
+        gap, hop = self.module.reach, self.mel.hop
+        inside = np.arange(array.shape[1]) < frames[:, None]
+        mask = np.concatenate([np.arange(count + gap) < count for count in frames])[:-gap]
+        timeline = np.zeros((len(mask), array.shape[2]), np.float32)
+        timeline[mask] = array[inside]
+
+        audio = np.zeros((len(array), frames.max(), hop), np.float32)
+        audio[inside[:, : frames.max()]] = self._in_chunks(timeline, mask)[mask]
+        return AudioResult(audio.reshape(len(audio), -1), frames * hop, self.mel.sample_rate)
+
+    def _in_chunks(self, mel: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """`[frames, bins]` and `[frames]` to `[frames, hop]`."""
+        chunks, rows = list(_chunks(len(mel), self.module.reach)), rows_at_once()
+        run = functools.partial(self._dispatcher.run, functools.partial(_vocode, self.config))
+        # Beside a full chunk, padding the last one costs less than compiling for its length.
+        multiple = CHUNK // 4 if len(chunks) > 1 else 1
+        pieces = []
         for first in range(0, len(chunks), rows):
             group = chunks[first : first + rows]
-            mels = [array[chunk.item, chunk.read] for chunk in group]
-            sizes = np.array(list(map(len, mels)), np.int32)
-            sound = self._dispatcher.run(run, self.params, {"mel": stack_padded(mels)}, {}, sizes)
-            for (item, read, kept), row in zip(group, sound, strict=True):
-                audio[item, kept] = row[kept.start - read.start : kept.stop - read.start]
-        return AudioResult(audio.reshape(len(audio), -1), frames * own.hop, own.sample_rate)
+            sequences = {
+                name: stack_padded([array[chunk.read] for chunk in group])
+                for name, array in (("mel", mel), ("mask", mask))
+            }
+            sizes = np.array([chunk.read.stop - chunk.read.start for chunk in group])
+            sound = run(self.params, sequences, {}, sizes, multiple)
+            pieces += [row[chunk.kept] for chunk, row in zip(group, sound, strict=True)]
+        return np.concatenate(pieces)
 
     @functools.cached_property
     def _dispatcher(self) -> Dispatcher:
@@ -69,21 +83,18 @@ class HifiGanModel(Vocoder[HifiGanConfig]):
 
 
 class _Chunk(NamedTuple):
-    item: int
     read: slice  # The frames that the network sees,
-    kept: slice  # and those among them that are too far from a cut to be changed by it.
+    kept: slice  # and which of those are too far from a cut to be changed by it.
 
 
-def _chunks(lengths: np.ndarray, reach: int) -> Iterator[_Chunk]:
-    size = max(CHUNK, 4 * reach)
-    for item, length in enumerate(lengths.tolist()):
-        done = 0
-        while done < length:
-            start = max(done - reach, 0)
-            stop = min(start + size, length)
-            end = length if stop == length else stop - reach
-            yield _Chunk(item, slice(start, stop), slice(done, end))
-            done = end
+def _chunks(frames: int, reach: int) -> Iterator[_Chunk]:
+    size, done = max(CHUNK, 4 * reach), 0
+    while done < frames:
+        start = max(done - reach, 0)
+        stop = min(start + size, frames)
+        end = frames if stop == frames else stop - reach
+        yield _Chunk(slice(start, stop), slice(done - start, end - start))
+        done = end
 
 
 def _with_staged(config: HifiGanConfig, params: Params) -> dict[str, Any]:
@@ -98,6 +109,5 @@ def _stage(config: HifiGanConfig, params: Params) -> Any:
 @functools.partial(jax.jit, static_argnums=0)
 def _vocode(config: HifiGanConfig, variables: Any, batch: dict[str, Array]) -> Array:
     """`[batch, frames, hop]`."""
-    mel = batch["mel"]
-    audio = HifiGan(config).bind(variables)(mel, sequence_mask(batch["lengths"], mel.shape[1]))
-    return audio.reshape(*mel.shape[:2], -1)
+    audio = HifiGan(config).bind(variables)(batch["mel"], batch["mask"])
+    return audio.reshape(*batch["mask"].shape, -1)
