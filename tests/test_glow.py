@@ -155,6 +155,10 @@ def test_the_dictionary_is_found_and_travels_with_the_model(glow, run, tmp_path,
     (tmp_path / "project/cmu_dictionary").write_text("HI  HH AY1\n")
     run("convert", logs / "G_1.pth", tmp_path / "model")
     shutil.rmtree(tmp_path / "project")
+    without = jaxspeech.GlowModel(jaxspeech.load(tmp_path / "model").config, glow.model.params)
+    for use in (lambda: without.generate("Hi"), lambda: without.save(tmp_path / "other")):
+        with pytest.raises(InputError, match="lacks its dictionary"):
+            use()
     assert (
         jaxspeech.load(tmp_path / "model").tokenizer("Hi").ids == glow.io["tokens"][2, :5].tolist()
     )

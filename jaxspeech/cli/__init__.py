@@ -41,10 +41,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(
             commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         )
-    # Only a command's own parser can take an optional positional after an option.
     argv = list(sys.argv[1:] if argv is None else argv)
-    name = parser.parse_args(argv[:1]).command if not argv or argv[0] not in _COMMANDS else argv[0]
-    arguments = commands.choices[name].parse_intermixed_args(argv[1:])
+    if not argv or argv[0] not in _COMMANDS:
+        parser.parse_args(argv[:1])  # Prints the help, the version or the mistake, and exits.
+    # Only a command's own parser can take an optional positional after an option.
+    arguments = commands.choices[argv[0]].parse_intermixed_args(argv[1:])
 
     log, console = logging.getLogger("jaxspeech"), _Console()
     level, propagate = log.level, log.propagate
@@ -52,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.propagate = False  # Orbax gives the root logger a handler, which would print lines twice.
     log.addHandler(console)
     try:
-        _COMMANDS[name].run(arguments)
+        _COMMANDS[argv[0]].run(arguments)
     except (UserError, OSError) as error:
         if isinstance(error, OSError) and error.filename:
             log.error("error: %s: %s", error.strerror, error.filename)

@@ -38,10 +38,13 @@ def add_model(parser: ArgumentParser) -> None:
 
 def add_vocoder(parser: ArgumentParser) -> None:
     parser.add_argument("--vocoder", metavar="MODEL", help="such as a HiFi-GAN; else Griffin-Lim")
+    parser.add_argument("--vocoder-config", help="as --config, for the vocoder")
 
 
 def load_vocoder(arguments: Namespace) -> Any:
-    return None if arguments.vocoder is None else jaxspeech.load(arguments.vocoder)
+    if arguments.vocoder is None:
+        return None
+    return jaxspeech.load(arguments.vocoder, arguments.vocoder_config)
 
 
 def add_speaker(parser: ArgumentParser) -> None:

@@ -13,6 +13,7 @@ import jax
 from jax import Array
 from pydantic import AfterValidator, Field
 
+from jaxspeech.errors import InputError, some_of
 from jaxspeech.models import folder
 from jaxspeech.ops.precision import Precision
 from jaxspeech.settings import Settings
@@ -78,7 +79,15 @@ class Model(abc.ABC, Generic[Config]):
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
         """Writes a model folder, whole or not at all."""
         config = self.config.to_dict()
-        folder.write(Path(path), config, self.params, self.attachments, overwrite=overwrite)
+        folder.write(Path(path), config, self.params, self._attached(), overwrite=overwrite)
+
+    def _attached(self) -> Mapping[str, str]:
+        if missing := set(self.attachment_names(self.config)) - self.attachments.keys():
+            raise InputError(
+                f"This model lacks its {some_of(missing)}. To give a model other weights, "
+                "use dataclasses.replace(model, params=...)."
+            )
+        return self.attachments
 
     def describe(self) -> str:
         count = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(self.params))

@@ -56,7 +56,7 @@ class GlowModel(Model[GlowConfig]):
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer(self.config.text, self.attachments.get(DICTIONARY, ""))
+        return Tokenizer(self.config.text, self._attached().get(DICTIONARY, ""))
 
     def generate(
         self,
