@@ -9,7 +9,6 @@ import functools
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.typing import ArrayLike
 
 from jaxspeech.errors import InputError
 
@@ -46,21 +45,24 @@ def _decide(scores: Array, frame_axis: int) -> Array:
     """Viterbi's forward pass, to `[words, batch, tokens]`.
 
     Bit b of word w says whether the best way into a token at frame 32w + b is from the token
-    before. Only one word's frames are transposed at a time, so they stay in the cache.
+    before.
     """
 
-    def step(state: tuple[Array, Array], frame: tuple) -> tuple[tuple, None]:
-        (best, word), (score, number) = state, frame
-        entry = jnp.full_like(best[..., :1], jnp.where(number == 0, 0, -jnp.inf))
-        earlier = jnp.concatenate([entry, best[..., :-1]], axis=-1)
-        bit = jnp.where(earlier > best, 1 << number % _WORD, 0)
-        return (jnp.maximum(best, earlier) + score, word | bit), None
+    def fill_word(best: Array, start: Array | int, frames: int = _WORD) -> tuple[Array, Array]:
+        rows, first = scores, start
+        if frame_axis == -1:  # One word's frames at a time, so that they stay in the cache.
+            rows, first = lax.dynamic_slice_in_dim(scores, start, frames, -1).swapaxes(-1, -2), 0
 
-    def fill_word(best: Array, start: ArrayLike, frames: int = _WORD) -> tuple[Array, Array]:
-        block = lax.dynamic_slice_in_dim(scores, start, frames, frame_axis).astype(jnp.float32)
-        numbers = (start + jnp.arange(frames)).astype(jnp.uint32)
-        empty = jnp.zeros_like(best, jnp.uint32)
-        return lax.scan(step, (best, empty), (jnp.moveaxis(block, frame_axis, 0), numbers))[0]
+        def step(bit: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            best, word = state
+            entry = jnp.full_like(best[..., :1], jnp.where(start + bit == 0, 0, -jnp.inf))
+            earlier = jnp.concatenate([entry, best[..., :-1]], axis=-1)
+            score = lax.dynamic_index_in_dim(rows, first + bit, -2, keepdims=False)
+            moves = earlier > best
+            best = jnp.where(moves, earlier, best) + score.astype(jnp.float32)
+            return best, word | jnp.where(moves, 1 << jnp.uint32(bit), 0)
+
+        return lax.fori_loop(0, frames, step, (best, jnp.zeros_like(best, jnp.uint32)))
 
     best = jnp.full_like(lax.index_in_dim(scores, 0, frame_axis, False), -jnp.inf, jnp.float32)
     whole, rest = divmod(scores.shape[frame_axis], _WORD)
