@@ -24,7 +24,7 @@ def prepare_kernel(
     weights: Array, precision: Precision = "float32", *, reused: bool = False
 ) -> Kernel:
     """Prepares `[width, inputs, outputs]`: for one use and its gradient, or for many uses."""
-    width, inputs, _ = weights.shape
+    width, inputs, outputs = weights.shape
     weights = weights.astype(compute_dtype(precision))
     # Minimal filtering trades products for sums: a gain only where products are the bottleneck,
     # and too inexact in bfloat16.
@@ -34,7 +34,8 @@ def prepare_kernel(
     # A longer window saves more products, but takes longer to transform.
     window = {3: 8 if reused else 6, 5: 8, 7: 12}.get(width, 2 * width + 2)
     # XLA keeps a batch of small products on one core, but runs independent batches side by side.
-    groups = winograd.transform_kernel(weights, window, groups=2 if reused else 1)
+    is_small = reused and inputs * outputs < 1 << 18
+    groups = winograd.transform_kernel(weights, window, groups=2 if is_small else 1)
     return Kernel(groups, width, window, precision, reused)
 
 
