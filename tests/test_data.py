@@ -159,3 +159,10 @@ def test_validation_split():
     assert split_clips(clips, ["3", "4.wav"])[1] == clips[3:5]
     with pytest.raises(ConfigError, match="names 'x'"):
         split_clips(clips, ["x"])
+
+
+def test_a_bare_stem_names_a_clip_only_if_no_other_has_it():
+    clips = [Clip(name, "ann", 0, 0, 1) for name in ("ann/a.wav", "bob/a.wav", "bob/b.wav")]
+    assert split_clips(clips, ["b", "ann/a"]) == ([clips[1]], [clips[2], clips[0]])
+    with pytest.raises(ConfigError, match="names 'a'"):
+        split_clips(clips, ["a"])

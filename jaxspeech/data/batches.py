@@ -42,7 +42,9 @@ def split_clips(
     if isinstance(held_out, int):
         validation = _pick(clips, min(held_out, int(len(clips) * _MOST_HELD_OUT)))
     else:
-        by_name = {PurePosixPath(clip.name).stem: clip for clip in clips}
+        stems = {clip: PurePosixPath(clip.name).stem for clip in clips}
+        uses = collections.Counter(stems.values())
+        by_name = {stem: clip for clip, stem in stems.items() if uses[stem] == 1}
         by_name |= {str(PurePosixPath(clip.name).with_suffix("")): clip for clip in clips}
         by_name |= {clip.name: clip for clip in clips}
         for name in held_out:
