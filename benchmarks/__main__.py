@@ -13,7 +13,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import torch
 
-from benchmarks import alignment, diffusion, glow_tts, hifigan
+from benchmarks import alignment, diffusion, glow_tts, hifigan, reflow
 from benchmarks.conditions import Conditions
 from jaxspeech.ops.precision import Precision
 
@@ -31,6 +31,8 @@ WORK = {
     "speak": (glow_tts.synthesis, "BATCHxTOKENS", "1x200 1x37 5x141", "1x200 32x200"),
     "train-glow": (glow_tts.training, "BATCHxTOKENSxFRAMES", "4x200x600", "32x200x600"),
     "vocode": (hifigan.vocoding, "BATCHxFRAMES", "1x431 1x70 2x1300", "1x431 16x431"),
+    "flow": (reflow.sampling, "BATCHxPOSITIONS", "1x128 1x1024 1x23 3x301", "1x128 32x128"),
+    "train-flow": (reflow.training, "BATCHxPOSITIONS", "8x128", "32x128"),
 }
 
 
@@ -54,7 +56,7 @@ def main() -> None:
         f"jax {jax.__version__} on {jax.devices()[0].device_kind}, "
         f"PyTorch {torch.__version__} on {conditions.device}."
     )
-    for family in (diffusion, glow_tts, hifigan):
+    for family in (diffusion, glow_tts, hifigan, reflow):
         family.prove_peer()
     for name in asked or WORK:
         run, _, on_cpu, on_gpu = WORK[name]

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import optax
 import torch
 from torch import Tensor
 
+from benchmarks.timing import check_agreement
 from jaxspeech.ops.precision import Precision
 from jaxspeech.training.step import Stepper
 
@@ -52,6 +54,22 @@ class Conditions:
 def gradient_norm(loss: Tensor, parameters: Iterable[Tensor]) -> float:
     gradients = torch.autograd.grad(loss, list(parameters))
     return torch.stack([gradient.double().norm() for gradient in gradients]).norm().item()
+
+
+def check_gradients(
+    conditions: Conditions,
+    ours: tuple[jax.Array, dict],
+    their_loss: Callable[[], Tensor],
+    parameters: Iterable[Tensor],
+) -> float:
+    """How far our loss and its gradient's norm are from the peer's."""
+    with conditions.autocast():
+        expected = their_loss()
+    (loss, gradients), norm = ours, gradient_norm(expected, parameters)
+    return max(
+        check_agreement("The loss", float(loss), expected.item(), conditions.tolerance),
+        check_agreement("The gradient", optax.tree.norm(gradients), norm, conditions.tolerance),
+    )
 
 
 def stepping(stepper: Stepper, params: dict, batch: dict[str, np.ndarray]) -> Callable[[], None]:

@@ -10,13 +10,12 @@ from pathlib import Path
 
 import jax
 import numpy as np
-import optax
 import torch
 import yaml
 from torch import Tensor
 
 import jaxspeech
-from benchmarks.conditions import DATA, Conditions, gradient_norm, stepping
+from benchmarks.conditions import DATA, Conditions, check_gradients, gradient_norm, stepping
 from benchmarks.peers.diffusion import Peer
 from benchmarks.timing import OURS, check_agreement, first_call, race
 from jaxspeech.models.diffusion.task import DiffusionTask
@@ -145,6 +144,7 @@ class Contest:
         )
         host_batch = {name: batch[name] for name in (*CONTROLS, "mel")}
         host_batch["lengths"] = np.full(batch_size, frames, np.int32)
+        host_batch["quantile"] = (batch["t"] / TIMESTEPS).astype(np.float32)
         ours = stepping(stepper, self.model.params, host_batch)
 
         def theirs(loss_of: Callable[..., Tensor], optimizer: torch.optim.Optimizer) -> None:
@@ -177,17 +177,12 @@ class Contest:
             condition = module.condition(*(batch[name] for name in CONTROLS))
             return module.loss(batch["mel"], condition, batch["t"], batch["noise"])
 
-        value, gradients = jax.jit(jax.value_and_grad(loss))(self.model.params, batch)
-        with self.conditions.autocast():
+        def theirs() -> Tensor:
             condition = self.peer.condition(*self._tensors(batch, *CONTROLS))
-            expected = self.peer.loss(condition, *self._tensors(batch, "mel", "t", "noise"))
-        tolerance, norm = self.conditions.tolerance, float(optax.tree.norm(gradients))
-        return max(
-            check_agreement("The loss", float(value), expected.item(), tolerance),
-            check_agreement(
-                "The gradient", norm, gradient_norm(expected, self.peer.parameters()), tolerance
-            ),
-        )
+            return self.peer.loss(condition, *self._tensors(batch, "mel", "t", "noise"))
+
+        ours = jax.jit(jax.value_and_grad(loss))(self.model.params, batch)
+        return check_gradients(self.conditions, ours, theirs, self.peer.parameters())
 
     def conversion(self) -> None:
         """The whole command in a new process, imports included."""

@@ -7,12 +7,11 @@ from collections.abc import Callable
 
 import jax
 import numpy as np
-import optax
 import torch
 from torch import Tensor
 
 import jaxspeech
-from benchmarks.conditions import DATA, Conditions, gradient_norm, stepping
+from benchmarks.conditions import DATA, Conditions, check_gradients, gradient_norm, stepping
 from benchmarks.peers.glow_tts import Peer
 from benchmarks.peers.weights import Weights
 from benchmarks.timing import OURS, check_agreement, race
@@ -112,15 +111,11 @@ def training(conditions: Conditions, batch_size: int, tokens: int, frames: int) 
     task, peer = GlowTask(model.config), _peer(model, conditions)
     parameters = [tensor.requires_grad_() for tensor in peer.weights.values()]
 
-    loss, gradients = jax.jit(jax.value_and_grad(task.loss))(model.params, batch, None)
-    with conditions.autocast():
-        expected = peer.loss(*conditions.tensors(*their_inputs))
-    error = max(
-        check_agreement(name, float(ours), theirs, conditions.tolerance)
-        for name, ours, theirs in (
-            ("The loss", loss, expected.item()),
-            ("The gradient", optax.tree.norm(gradients), gradient_norm(expected, parameters)),
-        )
+    error = check_gradients(
+        conditions,
+        jax.jit(jax.value_and_grad(task.loss))(model.params, batch, None),
+        lambda: peer.loss(*conditions.tensors(*their_inputs)),
+        parameters,
     )
 
     train = dataclasses.replace(load_recipe("glow-tts-ljspeech").train, batch_size=batch_size)

@@ -5,19 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxspeech import audio, sampling, text
+    from jaxspeech.models.denoising.diffnet import DiffNet
+    from jaxspeech.models.denoising.dit import DiT, DiTConfig
     from jaxspeech.models.diffusion.model import DiffusionModel
     from jaxspeech.models.diffusion.module import GaussianDiffusion
-    from jaxspeech.models.diffusion.network import DiffNet
     from jaxspeech.models.glow_tts.model import GlowModel
     from jaxspeech.models.glow_tts.module import GlowTTS
-    from jaxspeech.models.glow_tts.speak import speak
     from jaxspeech.models.hifigan.model import HifiGanModel
     from jaxspeech.models.hifigan.network import HifiGan
     from jaxspeech.models.loading import load
+    from jaxspeech.models.reflow.model import ReflowModel
+    from jaxspeech.models.reflow.module import RectifiedFlow
+    from jaxspeech.models.speaking import speak
     from jaxspeech.ops.alignment import generate_path, maximum_path
 
 __version__ = "0.2.0"
 __all__ = [
+    "DiT",
+    "DiTConfig",
     "DiffNet",
     "DiffusionModel",
     "GaussianDiffusion",
@@ -25,6 +30,8 @@ __all__ = [
     "GlowTTS",
     "HifiGan",
     "HifiGanModel",
+    "RectifiedFlow",
+    "ReflowModel",
     "audio",
     "generate_path",
     "load",
@@ -35,17 +42,21 @@ __all__ = [
 ]
 
 _HOMES = {
-    "DiffNet": "models.diffusion.network",
+    "DiffNet": "models.denoising.diffnet",
     "DiffusionModel": "models.diffusion.model",
     "GaussianDiffusion": "models.diffusion.module",
     "GlowModel": "models.glow_tts.model",
     "GlowTTS": "models.glow_tts.module",
     "HifiGan": "models.hifigan.network",
     "HifiGanModel": "models.hifigan.model",
+    "DiT": "models.denoising.dit",
+    "DiTConfig": "models.denoising.dit",
+    "RectifiedFlow": "models.reflow.module",
+    "ReflowModel": "models.reflow.model",
     "generate_path": "ops.alignment",
     "load": "models.loading",
     "maximum_path": "ops.alignment",
-    "speak": "models.glow_tts.speak",
+    "speak": "models.speaking",
 }
 
 

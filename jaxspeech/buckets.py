@@ -7,10 +7,14 @@ import numpy as np
 SHORTEST_BUCKET = 32
 
 
+def round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
 def bucket_length(length: int) -> int:
     """Rounds up to one of four lengths per doubling, which wastes 9% on average."""
     step = max(SHORTEST_BUCKET, 1 << max((length - 1).bit_length() - 3, 0))
-    return max(-(-length // step), 1) * step
+    return max(round_up(length, step), step)
 
 
 def resize(array: np.ndarray, *sizes: int) -> np.ndarray:

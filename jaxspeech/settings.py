@@ -27,6 +27,16 @@ OddInt = Annotated[pydantic.PositiveInt, pydantic.AfterValidator(_odd)]
 Share = Annotated[float, pydantic.Field(ge=0, lt=1)]
 
 
+def by_kind(default: str) -> pydantic.Discriminator:
+    """Chooses from a union of tagged sections by their `kind` key."""
+
+    def kind(section: Any) -> str:
+        is_plain = isinstance(section, dict)
+        return str(section.get("kind", default) if is_plain else getattr(section, "kind", default))
+
+    return pydantic.Discriminator(kind)
+
+
 @typing.dataclass_transform(frozen_default=True, kw_only_default=True)
 class Settings:
     """Base of every config. Subclasses are frozen, hashable dataclasses."""
@@ -58,7 +68,7 @@ _adapter: Callable[[type], pydantic.TypeAdapter[Any]] = functools.cache(pydantic
 
 
 def _explain(kind: Any, error: Mapping[str, Any], section: str) -> str:
-    path = [str(part) for part in error["loc"]]
+    path = map(str, error["loc"])
     # Inside a union, the location goes on with the name of the alternative that was tried.
     keys: list[str] = []
     siblings: dict[str, Any] = {}
@@ -68,11 +78,18 @@ def _explain(kind: Any, error: Mapping[str, Any], section: str) -> str:
         keys.append(part)
         siblings = typing.get_type_hints(kind)
         hint = siblings.get(part, object)
-        kind = next(filter(dataclasses.is_dataclass, typing.get_args(hint)), hint)
+        sections: list[Any] = list(filter(dataclasses.is_dataclass, typing.get_args(hint)))
+        if len(sections) > 1:
+            tag = next(path, None)
+            sections = [each for each in sections if each.kind == tag]
+        kind = sections[0] if sections else hint
     key = ".".join(filter(None, [section, *keys])) or "the config"
     if error["type"] == "unexpected_keyword_argument":
         known = (name for name in siblings if not name.startswith("_"))
         return f"unknown key {key}. {suggest(keys[-1], known)}"
+    if error["type"] == "union_tag_invalid":
+        given, known = error["ctx"]["tag"], error["ctx"]["expected_tags"]
+        return f"{key}.kind is {given!r:.80}. Choose from: {known}."
     if error["type"] == "missing":
         return f"{key} is missing; set it."
     if error["type"] == "value_error":

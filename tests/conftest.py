@@ -38,6 +38,11 @@ def speakers():
     return Reference("glow_speakers", "G_1.pth", "config.json")
 
 
+@pytest.fixture(scope="session")
+def reflow():
+    return Reference("reflow", "model.ckpt")
+
+
 @pytest.fixture
 def run(capsys):
     """Runs a command. A failing one must print one line and no traceback."""

@@ -25,8 +25,8 @@ class Counting:
 
     calls = 0
 
-    def __call__(self, path):
-        self.calls += 1
+    def __call__(self, recording):
+        self.calls, path = self.calls + 1, recording.path
         if not path.read_text():
             raise InputError(f"{path} is empty.")
         first, count = map(int, path.read_text().split())

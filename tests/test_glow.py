@@ -11,8 +11,8 @@ import soundfile
 
 import jaxspeech
 from jaxspeech.errors import ConfigError, InputError
-from jaxspeech.models.glow_tts.speak import PAUSE
 from jaxspeech.models.glow_tts.task import GlowTask
+from jaxspeech.models.speaking import PAUSE
 from jaxspeech.randomness import row_keys
 from tests.helpers import assert_close, normal
 

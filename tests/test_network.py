@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxspeech.models.diffusion.objective import Run
+from jaxspeech.models.denoising.objective import Run
 from tests.helpers import assert_close, normal, random_model
 
 
@@ -85,8 +85,8 @@ def test_long_input_in_windows_equals_the_whole(monkeypatch):
         return jax.jit(lambda: module.sample(normal(2, 50, 6), keys, Run(steps=4), mask))()
 
     whole = sample()
-    monkeypatch.setattr("jaxspeech.models.diffusion.network.LONGEST_WHOLE", 20)
-    monkeypatch.setattr("jaxspeech.models.diffusion.network.WINDOW", 16)
+    monkeypatch.setattr("jaxspeech.models.denoising.diffnet.LONGEST_WHOLE", 20)
+    monkeypatch.setattr("jaxspeech.models.denoising.diffnet.WINDOW", 16)
     assert_close(sample(), whole, 1e-6)
 
 

@@ -5,7 +5,6 @@ import optax
 import pytest
 
 from jaxspeech import sampling
-from jaxspeech.models.diffusion import objective
 from tests.helpers import assert_close
 
 SAMPLERS = {
@@ -94,8 +93,8 @@ def test_shallow_run(request, case, name):
 def test_ddpm(sovits):
     io, process = sovits.io, sovits.model.config.diffusion
     schedule = process.noise_schedule.first(int(io["ddpm_k_step"]))
-    clean = objective.normalise(process, io["ref_mel"])
+    clean = process.normalise(io["ref_mel"])
     x = schedule.add_noise(clean, io["ddpm_k_step"][None] - 1, io["noise"])
     grid = schedule.ancestral_grid()
     x = sampling.ddpm(sovits.apply, x, io["cond"], grid, step_noise=io["ddpm_step_noise"])
-    assert_close(objective.denormalise(process, x), io["mel_ddpm"])
+    assert_close(process.denormalise(x), io["mel_ddpm"])

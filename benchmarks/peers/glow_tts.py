@@ -7,12 +7,9 @@ from monotonic_alignment_search import maximum_path
 from torch import Tensor
 from torch.nn import functional
 
+from benchmarks.peers.encoder import Encoder, sequence_mask
 from benchmarks.peers.weights import Weights
 from jaxspeech.models.glow_tts.config import GlowConfig
-
-
-def _mask(lengths: Tensor, size: int) -> Tensor:
-    return (torch.arange(size, device=lengths.device) < lengths[:, None])[:, None].float()
 
 
 class Peer:
@@ -27,7 +24,7 @@ class Peer:
     def loss(self, tokens: Tensor, counts: Tensor, mel: Tensor, frames: Tensor) -> Tensor:
         mean, log_durations, token_mask = self._encode(tokens, counts)
         x = self._squeeze(mel)
-        mask, logdet = _mask(frames // 2, x.shape[2]), 0
+        mask, logdet = sequence_mask(frames // 2, x.shape[2]), 0
         x, positions = x * mask, mask.sum((1, 2))
         for actnorm, mixing, coupling in self.flows:
             log_scale, matrix = self.weights[f"{actnorm}.logs"], self.weights[f"{mixing}.weight"]
@@ -57,7 +54,7 @@ class Peer:
         frame = torch.arange(int(frames.max()), device=frames.device)
         path = ((frame < ends[..., None]) & (frame >= (ends - durations)[..., None])).float()
         x = self._squeeze(mean @ path + noise[..., : len(frame)])
-        mask = _mask(frames // 2, x.shape[2])
+        mask = sequence_mask(frames // 2, x.shape[2])
         for (actnorm, _, coupling), inverse in zip(
             self.flows[::-1], self.inverses[::-1], strict=True
         ):
@@ -77,45 +74,19 @@ class Peer:
         return x * self.weights[f"{name}.gamma"][:, None] + self.weights[f"{name}.beta"][:, None]
 
     def _encode(self, tokens: Tensor, counts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        sizes, mask, conv = self.config.encoder, _mask(counts, tokens.shape[1]), self.conv
+        sizes, mask, conv = self.config.encoder, sequence_mask(counts, tokens.shape[1]), self.conv
         x = functional.embedding(tokens, self.weights["encoder.emb.weight"]).transpose(1, 2)
         hidden = x = x * math.sqrt(sizes.channels)
         for i in range(3):
             hidden = conv(f"encoder.pre.conv_layers.{i}", hidden * mask)
             hidden = self._drop(self._norm(f"encoder.pre.norm_layers.{i}", hidden).relu(), 0.5)
         x = x + conv("encoder.pre.proj", hidden)
-        pairs, stack = (mask[..., None] * mask[:, :, None]) == 0, "encoder.encoder"
-        for i in range(sizes.layers):
-            x = x * mask
-            hidden = self._attend(f"{stack}.attn_layers.{i}", x, pairs)
-            x = self._norm(f"{stack}.norm_layers_1.{i}", x + self._drop(hidden, sizes.dropout))
-            hidden = conv(f"{stack}.ffn_layers.{i}.conv_1", x * mask).relu()
-            hidden = conv(
-                f"{stack}.ffn_layers.{i}.conv_2", self._drop(hidden, sizes.dropout) * mask
-            )
-            x = self._norm(f"{stack}.norm_layers_2.{i}", x + self._drop(hidden, sizes.dropout))
+        x = Encoder(self.weights, "encoder.encoder", sizes, self._norm, self.training)(x, mask)
         hidden = x.detach()
         for i in (1, 2):
             hidden = conv(f"encoder.proj_w.conv_{i}", hidden * mask).relu()
             hidden = self._drop(self._norm(f"encoder.proj_w.norm_{i}", hidden), sizes.dropout)
         return conv("encoder.proj_m", x) * mask, conv("encoder.proj_w.proj", hidden) * mask, mask
-
-    def _attend(self, name: str, x: Tensor, excluded: Tensor) -> Tensor:
-        sizes, (batch, _, time) = self.config.encoder, x.shape
-        query, key, value = (
-            self.conv(f"{name}.conv_{part}", x).view(batch, sizes.heads, -1, time).transpose(2, 3)
-            for part in "qkv"
-        )
-        # As upstream, a table for every offset, and rows of 2 * time - 1 sheared into place.
-        widen = 0, 0, time - 1 - sizes.window, time - 1 - sizes.window
-        keys, values = (functional.pad(self.weights[f"{name}.emb_rel_{p}"], widen) for p in "kv")
-        by_offset = (query @ keys.transpose(1, 2)).flatten(2)[..., time - 1 : -1]
-        by_key = by_offset.unflatten(2, (time, 2 * time - 2))[..., :time]
-        scores = (query @ key.transpose(2, 3) + by_key) / math.sqrt(query.shape[3])
-        weights = self._drop(scores.masked_fill(excluded, -1e4).softmax(3), sizes.dropout)
-        sheared = functional.pad(functional.pad(weights, (0, time - 2)).flatten(2), (time - 1, 1))
-        mixed = weights @ value + sheared.unflatten(2, (time, 2 * time - 1)) @ values
-        return self.conv(f"{name}.conv_o", mixed.transpose(2, 3).reshape(x.shape))
 
     def _affine(self, name: str, kept: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
         sizes = self.config.decoder

@@ -1,4 +1,4 @@
-"""Reading and writing sound files, and reading stored mels."""
+"""Reading and writing sound files, and reading stored arrays."""
 
 import contextlib
 from pathlib import Path
@@ -44,6 +44,14 @@ def read_array(path: Path) -> np.ndarray:
         if isinstance(array := np.load(path, mmap_mode="r"), np.ndarray):
             return array
     raise InputError(f"{path} is not a .npy array of numbers. Write it with np.save.")
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """The arrays of a `.npz` file, by name."""
+    # A damaged archive raises whatever its decompressor does.
+    with path.open("rb") as file, contextlib.suppress(Exception):
+        return {name: np.asarray(array) for name, array in np.load(file).items()}
+    raise InputError(f"{path} is not a whole .npz file of numbers. Write it with np.savez.")
 
 
 def read_mel(path: Path, bins: int, *, square_is_transposed: bool = False) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Drawing mel spectrograms and alignments."""
+"""Drawing mel spectrograms, latents and alignments."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -18,6 +18,17 @@ def draw_mels(path: Path, mels: Mapping[str, np.ndarray], spec: MelSpec) -> None
     figure, panels = _figure(len(mels))
     image = _show_mels(panels, mels, spec)
     figure.colorbar(image, ax=panels, label="log magnitude", pad=0.01)
+    _save(figure, path)
+
+
+def draw_latents(path: Path, latents: Mapping[str, np.ndarray]) -> None:
+    """As `draw_mels`, for `[positions, channels]` of unknown meaning."""
+    figure, panels = _figure(len(latents))
+    bound = np.abs(next(iter(latents.values()))).max()
+    for panel, (title, latent) in zip(panels, latents.items(), strict=True):
+        panel.imshow(latent.T, origin="lower", aspect="auto", cmap="RdBu", vmin=-bound, vmax=bound)
+        panel.set(title=title, ylabel="channel")
+    panels[-1].set_xlabel("position")
     _save(figure, path)
 
 

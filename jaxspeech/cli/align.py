@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from jaxspeech.data.transcripts import read_transcribed
     from jaxspeech.models.glow_tts.align_corpus import RANKING, align_corpus
-    from jaxspeech.models.glow_tts.speak import check_speaks
+    from jaxspeech.models.glow_tts.model import GlowModel
     from jaxspeech.storage import has_content
 
     folder = arguments.output
@@ -30,7 +30,8 @@ def run(arguments: Namespace) -> None:
         raise InputError(f"{folder} already has content. Name a new folder, or pass --overwrite.")
     recordings = read_transcribed(arguments.corpus)
     model = jaxspeech.load(arguments.model, arguments.config)
-    check_speaks(model)
+    if not isinstance(model, GlowModel):
+        raise InputError(f"A {model.config.family} model cannot align. Give a Glow-TTS model.")
     fits = align_corpus(model, recordings, folder, arguments.pictures)
 
     spec = model.config.mel

@@ -72,9 +72,9 @@ def count(text: str) -> int:
     return int(text)
 
 
-def check_sound_output(output: Path, source: Path | None) -> None:
+def check_sound_output(output: Path, *sources: Path | None) -> None:
     from jaxspeech.audio.files import check_writable_format
 
     check_writable_format(output)
-    if source and output.exists() and output.samefile(source):
+    if output.exists() and any(source and output.samefile(source) for source in sources):
         raise InputError(f"{output} is the input. Choose another name for the output.")

@@ -26,18 +26,22 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_vocoder(parser)
     parser.add_argument("--noise-scale", type=float, help="how much the speech varies")
     parser.add_argument("--length-scale", type=float, help="above 1 is slower")
+    parser.add_argument("--prompt", type=Path, help="a flow's voice: a few seconds of speech")
+    parser.add_argument("--steps", type=int, help="of a flow's solver")
+    parser.add_argument("--guidance", type=float, help="above 1, a flow follows the text closer")
+    parser.add_argument("--sampler", help="a flow's solver: euler, midpoint or rk4")
     parser.add_argument("--seed", type=int, default=0)
 
 
 def run(arguments: Namespace) -> None:
     from jaxspeech import storage
     from jaxspeech.audio.files import write_audio
-    from jaxspeech.models.glow_tts.speak import check_speaks, speak_each
+    from jaxspeech.models.speaking import check_speaks, speak_each
 
     output, text = arguments.output, _read_text(arguments)
     is_folder = output.is_dir() or not output.suffix
     if not is_folder:
-        shared.check_sound_output(output, arguments.file)
+        shared.check_sound_output(output, arguments.file, arguments.prompt)
     elif storage.has_content(output):
         raise InputError(f"{output} already has content. Name a new folder, or a .wav file.")
     if not text.strip():
@@ -50,9 +54,13 @@ def run(arguments: Namespace) -> None:
         model,
         list(lines.values()) if is_folder else [text],
         vocoder=shared.load_vocoder(arguments),
-        speaker=shared.parse_speaker(arguments.speaker, model.config.speakers),
+        speaker=shared.parse_speaker(arguments.speaker, model.speakers),
         noise_scale=arguments.noise_scale,
         length_scale=arguments.length_scale,
+        prompt=arguments.prompt,
+        steps=arguments.steps,
+        guidance=arguments.guidance,
+        sampler=arguments.sampler,
         seed=arguments.seed,
     )
     rate = model.config.mel.sample_rate

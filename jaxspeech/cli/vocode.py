@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from jaxspeech.audio.files import MEL_SUFFIX, read_audio, read_mel, write_audio
     from jaxspeech.audio.mel import mel_spectrogram
-    from jaxspeech.buckets import resize
+    from jaxspeech.buckets import resize, round_up
     from jaxspeech.models.vocoder import check_vocoder, make_audible
 
     shared.check_sound_output(arguments.output, arguments.input)
@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> None:
     else:
         recording = read_audio(arguments.input, spec.sample_rate)
         samples = len(recording)
-        mel = mel_spectrogram(resize(recording, -(-samples // spec.hop) * spec.hop), spec)
+        mel = mel_spectrogram(resize(recording, round_up(samples, spec.hop)), spec)
     audio = make_audible([mel], spec, vocoder)[0][:samples]
     write_audio(arguments.output, audio, spec.sample_rate)
     print(f"Wrote {arguments.output} ({len(audio) / spec.sample_rate:.1f} s)")

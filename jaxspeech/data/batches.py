@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from jaxspeech.buckets import stack_padded
+from jaxspeech.data.sobol import sobol
 from jaxspeech.data.store import Clip, FeatureStore
 from jaxspeech.errors import ConfigError, suggest
 
@@ -24,6 +25,7 @@ class BatchPlan:
     size: int
     seed: int = 0
     crop_frames: int = 172  # For a family that trains on crops.
+    prompt_frames: int = 128  # For one that takes a prompt.
     buckets: int = 8  # For one that trains on whole clips: the most shapes,
     most_frames: int = 2600  # and the longest clip.
 
@@ -79,29 +81,31 @@ class CropBatches:
     ) -> None:
         self._store, self._clips = store, clips
         self._batch_size, self._crop, self._seed = batch_size, crop, seed
-        self._frames = np.array([clip.frames for clip in clips])
-        self._ends = np.cumsum(self._frames)
+        self._ends = np.cumsum([clip.frames for clip in clips])
         self._speaker_rows = {name: row for row, name in enumerate(store.speakers)}
 
     def at(self, step: int) -> Batch:
-        """Zero-padded features `[batch, crop, ...]`, with `lengths` and `speaker` `[batch]`."""
-        random = np.random.default_rng([self._seed, step])
-        frames = random.integers(self._ends[-1], size=self._batch_size)
-        chosen = np.searchsorted(self._ends, frames, side="right")
-        lengths = np.minimum(self._frames[chosen], self._crop)
-        starts = random.integers(self._frames[chosen] - lengths + 1)
+        """Zero-padded features `[batch, crop, ...]`, and `lengths`, `speaker` and `quantile`.
 
-        clips = [self._clips[index] for index in chosen]
-        rows = [
-            self._store.read(clip, int(start), self._crop)
-            for clip, start in zip(clips, starts, strict=True)
-        ]
-        batch = {name: stack_padded([row[name] for row in rows], self._crop) for name in rows[0]}
-        speakers = [self._speaker_rows[clip.speaker] for clip in clips]
-        return batch | {
-            "lengths": lengths.astype(np.int32),
-            "speaker": np.array(speakers, np.int32),
+        Those are `[batch]`. The quantiles are evenly spread over [0, 1), to draw noise levels with.
+        """
+        random, size = np.random.default_rng([self._seed, step]), self._batch_size
+        frames = random.integers(self._ends[-1], size=size)
+        clips = [self._clips[i] for i in np.searchsorted(self._ends, frames, side="right")]
+        return self._cut(clips, random) | {
+            "speaker": np.array([self._speaker_rows[clip.speaker] for clip in clips], np.int32),
+            "quantile": sobol(self._seed, step * size + np.arange(size)),
         }
+
+    def _cut(self, clips: Sequence[Clip], random: np.random.Generator) -> Batch:
+        frames = np.array([clip.frames for clip in clips])
+        lengths = np.minimum(frames, self._crop)
+        return self._read(clips, random.integers(frames - lengths + 1).tolist(), lengths.tolist())
+
+    def _read(self, clips: Sequence[Clip], starts: Sequence[int], lengths: Sequence[int]) -> Batch:
+        rows = list(map(self._store.read, clips, starts, lengths))
+        batch = {name: stack_padded([row[name] for row in rows], self._crop) for name in rows[0]}
+        return batch | {"lengths": np.array(lengths, np.int32)}
 
     def for_validation(self) -> Iterator[Batch]:
         return map(self.at, range(_VALIDATION_CROPS))

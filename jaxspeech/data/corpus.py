@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Set
 from pathlib import Path, PurePath, PureWindowsPath
 
 from jaxspeech.audio.files import AUDIO_SUFFIXES
@@ -35,13 +35,28 @@ def read_corpus(root: Path) -> list[Recording]:
     if (root / LISTING).is_file() and (root / "wavs").is_dir():
         recordings = _read_ljspeech(root)
     else:
-        recordings = [
-            Recording(path, name, name.partition("/")[0] if "/" in name else DEFAULT_SPEAKER)
-            for name, path in _audio_files(root).items()
-        ]
+        recordings = _by_subfolder(_audio_files(root))
     if not recordings:
         raise InputError(f"{root} holds no recordings. Put WAV, FLAC, OGG or MP3 files in it.")
     return sorted(recordings, key=lambda recording: recording.name)
+
+
+def read_array_corpus(root: Path) -> list[Recording]:
+    """The `.npz` files under `root`, one for each utterance."""
+    files = _named(root, _visible_files(root), {".npz"}) if root.is_dir() else {}
+    if not files:
+        raise InputError(
+            f"{root} is not a folder with .npz files in it. Set data.path to one, with a file of "
+            "`phones`, `latent` and optional `bert` arrays for each utterance."
+        )
+    return _by_subfolder(dict(sorted(files.items())))
+
+
+def _by_subfolder(files: Mapping[str, Path]) -> list[Recording]:
+    return [
+        Recording(path, name, name.partition("/")[0] if "/" in name else DEFAULT_SPEAKER)
+        for name, path in files.items()
+    ]
 
 
 def _read_ljspeech(root: Path) -> list[Recording]:
@@ -82,11 +97,12 @@ def _audio_files(root: Path) -> dict[str, Path]:
     paths = list(_visible_files(root))
     if foreign := [path.name for path in paths if path.suffix.lower() in _UNREADABLE_SUFFIXES]:
         log.warning("Leaving out %s: convert them to WAV or FLAC.", some_of(foreign, 5))
-    return {
-        portable_name(path.relative_to(root)): path
-        for path in paths
-        if path.suffix.lower() in AUDIO_SUFFIXES
-    }
+    return _named(root, paths, AUDIO_SUFFIXES)
+
+
+def _named(root: Path, paths: Iterable[Path], suffixes: Set[str]) -> dict[str, Path]:
+    chosen = (path for path in paths if path.suffix.lower() in suffixes)
+    return {portable_name(path.relative_to(root)): path for path in chosen}
 
 
 def portable_name(path: PurePath) -> str:

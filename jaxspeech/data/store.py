@@ -33,7 +33,7 @@ class Clip:
     shard: int
     start: int
     frames: int
-    # Never stored, so that mending a transcript rebuilds nothing.
+    # Not in the index, so that mending a transcript need not rebuild anything.
     text: str = ""
 
 
@@ -61,11 +61,12 @@ class FeatureStore:
 def prepare_features(
     folder: Path,
     recordings: Sequence[Recording],
-    extract: Callable[[Path], Features],
+    extract: Callable[[Recording], Features],
     settings: Mapping[str, Any],
+    stores_text: bool = False,
 ) -> FeatureStore:
     """Opens the store in `folder`, building it first unless it is whole and up to date."""
-    fingerprint = _fingerprint(recordings, settings)
+    fingerprint = _fingerprint(recordings, settings, stores_text)
     if (folder / INDEX).is_file():
         try:
             if (store := FeatureStore(folder, recordings)).fingerprint == fingerprint:
@@ -94,23 +95,25 @@ def _check_replaceable(folder: Path) -> None:
             )
 
 
-def _fingerprint(recordings: Sequence[Recording], settings: Mapping[str, Any]) -> str:
+def _fingerprint(
+    recordings: Sequence[Recording], settings: Mapping[str, Any], stores_text: bool
+) -> str:
     digest = hashlib.sha256(json.dumps([FORMAT_VERSION, settings], sort_keys=True).encode())
     for recording in recordings:
         # The change time catches edits by tools that put the modification time back.
         file = recording.path.stat()
         stamp = recording.name, recording.speaker, file.st_size, file.st_mtime_ns, file.st_ctime_ns
-        digest.update(repr(stamp).encode())
+        digest.update(repr((*stamp, recording.text) if stores_text else stamp).encode())
     return digest.hexdigest()
 
 
 def _extract_all(
-    recordings: Sequence[Recording], extract: Callable[[Path], Features]
+    recordings: Sequence[Recording], extract: Callable[[Recording], Features]
 ) -> Iterator[tuple[Recording, Features]]:
     failures = []
     for recording in tqdm(recordings, "features", unit="clip", disable=None, leave=False):
         try:
-            yield recording, extract(recording.path)
+            yield recording, extract(recording)
         except InputError as error:
             failures.append(error)
     if len(failures) == len(recordings):

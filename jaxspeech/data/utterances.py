@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from jaxspeech.buckets import resize, stack_padded
+from jaxspeech.buckets import resize, round_up, stack_padded
 from jaxspeech.data.batches import Batch, BatchPlan
 from jaxspeech.data.store import Clip, FeatureStore
 
@@ -50,7 +50,7 @@ class UtteranceBatches:
         for clip in tokens:
             members[sizes[np.searchsorted(sizes, clip.frames)]].append(clip)
         self._buckets = {
-            (size, -(-max(len(tokens[clip]) for clip in clips) // _TOKEN_STEP) * _TOKEN_STEP): clips
+            (size, round_up(max(len(tokens[clip]) for clip in clips), _TOKEN_STEP)): clips
             for size, clips in members.items()
         }
         self._epoch = functools.lru_cache(1)(self._plan_epoch)

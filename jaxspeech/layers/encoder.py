@@ -1,8 +1,10 @@
-"""The post-norm Transformer encoder of Glow-TTS and its descendants."""
+"""The Transformer encoder of Glow-TTS and its descendants: post-norm, or modulated pre-norm."""
 
 import functools
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
 from jax import Array
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -12,6 +14,7 @@ from jaxspeech.ops.attention import attend
 from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
 from jaxspeech.ops.masks import zero_padding
 from jaxspeech.ops.precision import Precision
+from jaxspeech.ops.rotary import rotate
 from jaxspeech.settings import OddInt, Settings, Share
 
 
@@ -23,16 +26,26 @@ class EncoderConfig(Settings):
     kernel_size: OddInt = 3
     window: NonNegativeInt | None = 4  # Offsets up to this have a learned position.
     reach: NonNegativeInt | None = None  # Offsets beyond this are not attended to.
+    rotary: bool = False
     dropout: Share = 0.1
 
     def __post_init__(self) -> None:
         if self.channels % self.heads:
             raise ValueError(f"heads ({self.heads}) must divide channels ({self.channels}).")
+        if self.rotary and self.channels // self.heads % 2:
+            raise ValueError("rotary positions need an even number of channels in each head.")
 
 
 def layer_norm(epsilon: float, name: str) -> nn.Module:
     """Over channels, in float32."""
     return nn.LayerNorm(epsilon, use_fast_variance=False, name=name)
+
+
+def modulate(x: Array, shift: Array, scale: Array, epsilon: float) -> Array:
+    """A layer norm of `[batch, time, channels]` whose parameters are `[batch, channels]` inputs."""
+    centred = x - x.mean(-1, keepdims=True)
+    normal = centred * jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + epsilon)
+    return normal * (1 + scale[:, None]) + shift[:, None]
 
 
 class RelativeAttention(nn.Module):
@@ -52,6 +65,8 @@ class RelativeAttention(nn.Module):
             )
             for name in ("query", "key", "value")
         )
+        if config.rotary:
+            query, key = rotate(query), rotate(key)
         relative = None
         if config.window is not None:
             table = nn.initializers.normal(depth**-0.5), (2 * config.window + 1, depth)
@@ -75,31 +90,48 @@ class EncoderLayer(nn.Module):
     precision: Precision
 
     @nn.compact
-    def __call__(self, x: Array, mask: Array, dropout: Dropout) -> Array:
+    def __call__(self, x: Array, mask: Array, dropout: Dropout, modulation: Array | None) -> Array:
         config, rate = self.config, self.config.dropout
         conv = functools.partial(Conv, width=config.kernel_size, precision=self.precision)
-        norm = functools.partial(layer_norm, self.epsilon)
 
-        attended = RelativeAttention(config, self.precision, name="attention")(
-            x, mask, dropout.at(0)
-        )
-        x = zero_padding(norm(name="attention_norm")(x + dropout.at(1)(attended, rate)), mask)
-        hidden = dropout.at(2)(nn.relu(conv(config.filter_channels, name="expand")(x)), rate)
-        hidden = conv(config.channels, name="contract")(zero_padding(hidden, mask))
-        return zero_padding(norm(name="filter_norm")(x + dropout.at(3)(hidden, rate)), mask)
+        def attention(x: Array) -> Array:
+            layer = RelativeAttention(config, self.precision, name="attention")
+            return dropout.at(1)(layer(x, mask, dropout.at(0)), rate)
+
+        def convolutions(x: Array) -> Array:
+            hidden = dropout.at(2)(nn.relu(conv(config.filter_channels, name="expand")(x)), rate)
+            hidden = conv(config.channels, name="contract")(zero_padding(hidden, mask))
+            return dropout.at(3)(hidden, rate)
+
+        for i, (name, branch) in enumerate(
+            {"attention": attention, "filter": convolutions}.items()
+        ):
+            if modulation is None:
+                x = zero_padding(layer_norm(self.epsilon, f"{name}_norm")(x + branch(x)), mask)
+            else:
+                shift, scale, gate = jnp.unstack(modulation[:, i], axis=1)
+                update = branch(zero_padding(modulate(x, shift, scale, self.epsilon), mask))
+                x = zero_padding(x + gate[:, None] * update, mask)
+        return x
 
 
 class Encoder(nn.Module):
-    """`[batch, time, channels]` to the same in float32, zero where `[batch, time]` is false."""
+    """`[batch, time, channels]` to the same in float32, zero where `[batch, time]` is false.
+
+    A modulation, `[batch, layers, 2, 3, channels]`, takes the place of the norms' parameters. It
+    holds a shift, a scale and a gate for each of a layer's two branches.
+    """
 
     config: EncoderConfig
     epsilon: float = 1e-5  # Of the layer norms.
     precision: Precision = "float32"
 
     @nn.compact
-    def __call__(self, x: Array, mask: Array, dropout: Dropout = NO_DROPOUT) -> Array:
+    def __call__(
+        self, x: Array, mask: Array, dropout: Dropout = NO_DROPOUT, modulation: Array | None = None
+    ) -> Array:
         x = zero_padding(x, mask)
         for i in range(self.config.layers):
             layer = EncoderLayer(self.config, self.epsilon, self.precision, name=f"layer_{i}")
-            x = layer(x, mask, dropout.at(i))
+            x = layer(x, mask, dropout.at(i), None if modulation is None else modulation[:, i])
         return x

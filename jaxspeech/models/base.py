@@ -48,6 +48,8 @@ class Model(abc.ABC, Generic[Config]):
     params: Params
     # Text files that travel with the weights, such as a dictionary, by name.
     attachments: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # Other models that it needs and that travel with it, by name.
+    companions: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
     @abc.abstractmethod
@@ -68,6 +70,10 @@ class Model(abc.ABC, Generic[Config]):
         return []
 
     @classmethod
+    def companion_names(cls, config: Config) -> list[str]:
+        return []
+
+    @classmethod
     def param_shapes(cls, config: Config) -> Params:
         return jax.eval_shape(functools.partial(cls.init_params, config), jax.random.key(0))
 
@@ -78,16 +84,17 @@ class Model(abc.ABC, Generic[Config]):
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
         """Writes a model folder, whole or not at all."""
-        config = self.config.to_dict()
-        folder.write(Path(path), config, self.params, self._attached(), overwrite=overwrite)
+        self.check_whole()
+        parts = self.config.to_dict(), self.params, self.attachments, self.companions
+        folder.write(Path(path), *parts, overwrite=overwrite)
 
-    def _attached(self) -> Mapping[str, str]:
-        if missing := set(self.attachment_names(self.config)) - self.attachments.keys():
+    def check_whole(self) -> None:
+        needed = {*self.attachment_names(self.config), *self.companion_names(self.config)}
+        if missing := needed - {*self.attachments, *self.companions}:
             raise InputError(
                 f"This model lacks its {some_of(missing)}. To give a model other weights, "
                 "use dataclasses.replace(model, params=...)."
             )
-        return self.attachments
 
     def describe(self) -> str:
         count = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(self.params))

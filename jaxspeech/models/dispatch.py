@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxspeech.buckets import bucket_length, resize
+from jaxspeech.buckets import bucket_length, resize, round_up
 
 
 class Dispatcher:
@@ -48,10 +48,7 @@ class Dispatcher:
         batch, longest = len(lengths), int(lengths.max())
         rows_per_device = -(-batch // jax.local_device_count())
         devices = jax.local_devices()[: -(-batch // rows_per_device)]
-        rows, time = (
-            rows_per_device * len(devices),
-            -(-bucket_length(longest) // multiple) * multiple,
-        )
+        rows, time = rows_per_device * len(devices), round_up(bucket_length(longest), multiple)
         mesh = Mesh(np.array(devices), ("batch",))
 
         inputs = {name: resize(array, rows, time) for name, array in sequences.items()}

@@ -36,18 +36,21 @@ def write(
     config: dict[str, Any],
     params: Any,
     attachments: Mapping[str, str],
+    companions: Mapping[str, Any],
     *,
     overwrite: bool,
 ) -> None:
     check_target(path, overwrite=overwrite)
     with storage.staged(path) as draft:
         if path.is_dir():  # Replacing a model keeps whatever else the user put beside it.
-            ours = {MANIFEST, WEIGHTS, *attachments}
+            ours = {MANIFEST, WEIGHTS, *attachments, *companions}
             shutil.copytree(
                 path, draft, symlinks=True, ignore=lambda at, _: ours if Path(at) == path else ()
             )
         for name, text in attachments.items():
             storage.write_text(draft / name, text)
+        for name, model in companions.items():
+            model.save(draft / name)
         storage.write_arrays(draft / WEIGHTS, traverse_util.flatten_dict(params, sep="/"))
         storage.write_json(draft / MANIFEST, {"format_version": FORMAT_VERSION, "config": config})
 

@@ -50,6 +50,14 @@ def per_item(name: str, value: Any, batch: int) -> np.ndarray:
     return check_finite(name, float_array(name, values, batch=batch))
 
 
+def scale(name: str, value: Any, default: float, batch: int) -> np.ndarray:
+    """`per_item` for a factor, which None leaves at its default."""
+    factors = per_item(name, default if value is None else value, batch)
+    if factors.min() < 0:
+        raise InputError(f"{name} must not be negative.")
+    return factors
+
+
 def whole_numbers(name: str, value: Any, batch: int, lowest: int, highest: int) -> np.ndarray:
     """One integer or one per item, each within bounds, as `[batch]`."""
     array = np.asarray(value)
@@ -69,9 +77,9 @@ def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
     return int(whole_numbers(name, value, 1, lowest, highest)[0])
 
 
-def item_lengths(lengths: Any, batch: int, time: int) -> np.ndarray:
+def item_lengths(lengths: Any, batch: int, time: int, name: str = "lengths") -> np.ndarray:
     given = time if lengths is None else lengths
-    return whole_numbers("lengths", given, batch, 1, time).astype(np.int32)
+    return whole_numbers(name, given, batch, 1, time).astype(np.int32)
 
 
 def texts(value: Any) -> list[str]:

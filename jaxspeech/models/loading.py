@@ -56,9 +56,9 @@ def _read_folder(path: Path) -> Model[Any]:
     config = parse_model_config(folder.read_manifest(manifest).get("config"), manifest, "config")
     model_type = FAMILIES[config.family].model_type
     attachments = {name: read_text(path / name) for name in model_type.attachment_names(config)}
-    return model_type(
-        config, folder.read_params(path, model_type.param_shapes(config)), attachments
-    )
+    companions = {name: load(path / name) for name in model_type.companion_names(config)}
+    params = folder.read_params(path, model_type.param_shapes(config))
+    return model_type(config, params, attachments, companions)
 
 
 def _import_checkpoint(path: Path, config: ConfigSource) -> Model[Any]:

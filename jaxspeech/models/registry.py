@@ -8,12 +8,14 @@ from jaxspeech.models.diffusion.family import DIFFUSION
 from jaxspeech.models.family import Family
 from jaxspeech.models.glow_tts.family import GLOW_TTS
 from jaxspeech.models.hifigan.family import HIFIGAN
+from jaxspeech.models.reflow.family import REFLOW
 from jaxspeech.models.task import Task
 
 FAMILIES: dict[str, Family] = {
     "diffusion": DIFFUSION,
     "glow-tts": GLOW_TTS,
     "hifigan": HIFIGAN,
+    "reflow": REFLOW,
 }
 
 

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -10,24 +11,31 @@ import numpy as np
 from jax import Array
 
 from jaxspeech.data.batches import Batches, BatchPlan, CropBatches
+from jaxspeech.data.corpus import Recording, read_corpus
 from jaxspeech.data.store import Clip, Features, FeatureStore
+from jaxspeech.errors import InputError, some_of
 from jaxspeech.models.base import Model, ModelConfig, Params
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class Preview:
     """What a validation lets the user hear and see."""
 
-    audio: np.ndarray  # [samples]
-    sample_rate: int
     draw: Callable[[Path], None]  # Saves the picture.
+    audio: np.ndarray | None = None  # [samples]
+    sample_rate: int = 0
 
 
 class Task(abc.ABC):
     """Made from a model config. The defaults suit a family that trains on crops of audio."""
 
     config: ModelConfig
-    needs_text: ClassVar[bool] = False
+    stores_text: ClassVar[bool] = False  # Whether its features depend on the transcripts.
+
+    def recordings(self, path: Path) -> list[Recording]:
+        return read_corpus(path)
 
     @property
     @abc.abstractmethod
@@ -35,19 +43,28 @@ class Task(abc.ABC):
         """Everything that `extract` depends on. Stored features are rebuilt when it changes."""
 
     @abc.abstractmethod
-    def extract(self, path: Path) -> Features:
+    def extract(self, recording: Recording) -> Features:
         """One recording's features."""
 
-    @abc.abstractmethod
     def for_corpus(self, store: FeatureStore, resumed: Any = None) -> Self:
         """The task with what the corpus decides, such as speakers, filled into its config.
 
         `resumed` is the config of the run that is being continued, if there is one.
         """
+        return self
 
     def usable(self, clips: Sequence[Clip], plan: BatchPlan) -> Sequence[Clip]:
         """The clips that it can train on. It says which it leaves out."""
         return clips
+
+    @staticmethod
+    def _without(clips: Sequence[Clip], faults: Mapping[Clip, str | None]) -> list[Clip]:
+        named = [f"{clip.name} {fault}" for clip, fault in faults.items() if fault]
+        if len(named) == len(clips):
+            raise InputError(f"No clip can be used: {some_of(named, 2)}. Check the corpus.")
+        for fault in named:
+            log.warning("Left out: %s.", fault)
+        return [clip for clip in clips if not faults.get(clip)]
 
     def batches(self, store: FeatureStore, clips: Sequence[Clip], plan: BatchPlan) -> Batches:
         return CropBatches(store, clips, plan.size, plan.crop_frames, plan.seed)

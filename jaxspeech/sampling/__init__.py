@@ -7,6 +7,8 @@ mel = sampling.plms(denoiser, noise, condition, schedule.strided_grid(steps=20))
 from jaxspeech.sampling.ddpm import ddpm
 from jaxspeech.sampling.dpm_solver import dpm_solver_multistep, dpm_solver_singlestep, unipc
 from jaxspeech.sampling.driver import Denoiser, StagedDenoiser, solve
+from jaxspeech.sampling.flow import reflow
+from jaxspeech.sampling.guidance import guided, paired
 from jaxspeech.sampling.plms import ddim, plms
 from jaxspeech.sampling.schedule import Grid, Schedule
 
@@ -19,7 +21,10 @@ __all__ = [
     "ddpm",
     "dpm_solver_multistep",
     "dpm_solver_singlestep",
+    "guided",
+    "paired",
     "plms",
+    "reflow",
     "solve",
     "unipc",
 ]

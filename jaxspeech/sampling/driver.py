@@ -27,6 +27,12 @@ class StagedDenoiser:
         return self.predict(x, self.embed_time(t), condition)
 
 
+def as_staged(denoiser: Denoiser) -> StagedDenoiser:
+    if isinstance(denoiser, StagedDenoiser):
+        return denoiser
+    return StagedDenoiser(lambda t: t, denoiser)
+
+
 def solve(
     denoiser: Denoiser,
     x: Array,
@@ -49,16 +55,15 @@ def solve(
         memory: What the solver keeps between calls, at its start.
         rows: A pytree of `[calls, ...]` arrays: each call's coefficients.
     """
-    if not isinstance(denoiser, StagedDenoiser):
-        denoiser = StagedDenoiser(lambda t: t, denoiser)
+    staged = as_staged(denoiser)
 
     def call(state: tuple[Array, Memory], inputs: tuple[Any, Row]) -> tuple[Any, None]:
         (x, memory), (time, row) = state, inputs
         time = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (len(x), *leaf.shape)), time)
-        prediction = denoiser.predict(x, time, condition).astype(jnp.float32)
+        prediction = staged.predict(x, time, condition).astype(jnp.float32)
         return step(x, prediction, memory, row), None
 
-    embedded = denoiser.embed_time(jnp.asarray(times, jnp.float32))
+    embedded = staged.embed_time(jnp.asarray(times, jnp.float32))
     (x, _), _ = lax.scan(
         call, jax.tree.map(_single, (x, memory)), jax.tree.map(_single, (embedded, rows))
     )

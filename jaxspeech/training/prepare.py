@@ -1,11 +1,10 @@
 """From a recipe to its stored features."""
 
+import dataclasses
 import logging
 from collections.abc import Sequence
 
-from jaxspeech.data.corpus import read_corpus
 from jaxspeech.data.store import Clip, FeatureStore, prepare_features
-from jaxspeech.data.transcripts import read_transcribed
 from jaxspeech.models.registry import task_for
 from jaxspeech.models.task import Task
 from jaxspeech.training.recipe import Recipe
@@ -20,12 +19,12 @@ def prepare(recipe: Recipe) -> tuple[Task, FeatureStore, Sequence[Clip]]:
     The features are computed unless they are stored and up to date.
     """
     task, run = task_for(recipe.model), RunFolder(recipe.run_folder)
-    path = recipe.data.location
-    recordings = read_transcribed(path) if task.needs_text else read_corpus(path)
+    recordings = task.recordings(recipe.data.location)
     # Before the features of another run are replaced.
-    run.check_admits(recipe, {recording.name for recording in recordings})
-    folder = recipe.features_folder
-    store = prepare_features(folder, recordings, task.extract, task.feature_settings)
+    names = {recording.name for recording in recordings}
+    run.check_admits(dataclasses.replace(recipe, model=task.config), names)
+    folder, settings = recipe.features_folder, task.feature_settings
+    store = prepare_features(folder, recordings, task.extract, settings, task.stores_text)
     log.info(
         "Features in %s. Clips: %d. Frames: %d. Speakers: %d.",
         folder,

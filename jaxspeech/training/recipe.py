@@ -23,6 +23,7 @@ class DataConfig(Settings):
     path: Text
     features_dir: Text | None = None  # By default, in the run folder.
     crop_frames: PositiveInt = BatchPlan.crop_frames
+    prompt_frames: PositiveInt = BatchPlan.prompt_frames
     buckets: PositiveInt = BatchPlan.buckets
     most_frames: PositiveInt = BatchPlan.most_frames
     validation: NonNegativeInt | tuple[str, ...] = 8  # How many clips at most, or their names.
@@ -67,9 +68,8 @@ class Recipe(Settings):
     @property
     def batch_plan(self) -> BatchPlan:
         data, train = self.data, self.train
-        return BatchPlan(
-            train.batch_size, train.seed, data.crop_frames, data.buckets, data.most_frames
-        )
+        sizes = data.crop_frames, data.prompt_frames, data.buckets, data.most_frames
+        return BatchPlan(train.batch_size, train.seed, *sizes)
 
     @property
     def run_folder(self) -> Path:

@@ -10,7 +10,7 @@ import optax
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxspeech.buckets import resize
+from jaxspeech.buckets import resize, round_up
 from jaxspeech.models.base import Params
 from jaxspeech.randomness import row_keys
 from jaxspeech.training.optimizer import adamw, clip
@@ -57,7 +57,7 @@ class Stepper:
 
     def place(self, batch: Mapping[str, np.ndarray]) -> Batch:
         """Splits a host batch over the devices, with empty rows added if it does not divide."""
-        rows = -(-len(batch["lengths"]) // self.mesh.size) * self.mesh.size
+        rows = round_up(len(batch["lengths"]), self.mesh.size)
         if rows > len(batch["lengths"]):
             batch = {name: resize(array, rows) for name, array in batch.items()}
         return jax.device_put(batch, NamedSharding(self.mesh, PartitionSpec("data")))

@@ -41,6 +41,9 @@ class Validator:
         preview = self._task.preview(params, self._store, self._clip)
         stem = f"step-{step:08d}-{PurePosixPath(self._clip.name).stem:.50}"
         sound, picture = folder / f"{stem}.wav", folder / f"{stem}.png"
-        write_audio(sound, preview.audio, preview.sample_rate)
         preview.draw(picture)
-        log.info("Listen to %s and look at %s", sound, picture)
+        if preview.audio is None:
+            log.info("Look at %s", picture)
+        else:
+            write_audio(sound, preview.audio, preview.sample_rate)
+            log.info("Listen to %s and look at %s", sound, picture)

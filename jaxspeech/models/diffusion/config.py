@@ -2,23 +2,23 @@
 
 from typing import Annotated, Literal
 
+import jax.numpy as jnp
 import numpy as np
-from pydantic import Field, PositiveInt
+from jax import Array
+from pydantic import PositiveInt
 
 from jaxspeech.audio.mel import MelSpec
-from jaxspeech.models.base import ModelConfig, Speakers
-from jaxspeech.sampling.names import SamplerName
-from jaxspeech.sampling.schedule import Schedule
-from jaxspeech.settings import Settings
+from jaxspeech.models.base import Speakers
+from jaxspeech.models.denoising.config import (
+    DenoisingConfig,
+    DiffNetConfig,
+    NetworkConfig,
+    SamplingConfig,
+)
+from jaxspeech.models.denoising.diffusion import Process
+from jaxspeech.settings import Settings, by_kind
 
 CEPSTRA = "cepstra"
-
-
-class NetworkConfig(Settings):
-    channels: Annotated[int, Field(ge=4, multiple_of=2)] = 512
-    layers: PositiveInt = 20
-    condition_width: PositiveInt = 256
-    dilation_cycle: Annotated[int, Field(ge=1, le=16)] = 1
 
 
 class ConditionerConfig(Settings):
@@ -30,18 +30,12 @@ class ConditionerConfig(Settings):
     harmonics: bool = False  # Whether it is also shown where f0's harmonics fall in the mel.
 
 
-class ProcessConfig(Settings):
-    """The forward process, and what the network learns of it."""
+class ProcessConfig(Process):
+    """The process, with the range of the mel that it works on."""
 
-    timesteps: Annotated[int, Field(ge=2, le=100_000)] = 1000
-    schedule: Literal["linear", "cosine"] = "linear"
-    max_beta: Annotated[float, Field(gt=0, lt=1)] = 0.02  # Of the linear schedule.
     spec_min: float | tuple[float, ...] = -12.0  # One value, or one per bin.
     spec_max: float | tuple[float, ...] = 2.0
     k_step_max: PositiveInt | None = None  # Train only this many levels: a shallow-only model.
-    # Predicting the clean mel gives speech far sooner; upstream predicts the noise.
-    prediction: Literal["noise", "clean"] = "noise"
-    loss: Literal["l1", "l2"] = "l2"
 
     def __post_init__(self) -> None:
         if self.trained_levels > self.timesteps:
@@ -55,19 +49,14 @@ class ProcessConfig(Settings):
     def trained_levels(self) -> int:
         return self.k_step_max or self.timesteps
 
-    @property
-    def noise_schedule(self) -> Schedule:
-        if self.schedule == "cosine":
-            return Schedule.cosine(self.timesteps)
-        return Schedule.linear(self.timesteps, self.max_beta)
+    def normalise(self, mel: Array) -> Array:
+        """Maps `spec_min` to -1 and `spec_max` to 1."""
+        low, high = jnp.asarray(self.spec_min), jnp.asarray(self.spec_max)
+        return (mel - low) / (high - low) * 2 - 1
 
-
-class SamplingConfig(Settings):
-    """What `generate` does unless it is told otherwise."""
-
-    sampler: SamplerName = "dpm-solver++"
-    speedup: PositiveInt = 10
-    clip: bool = True  # Whether DDPM holds its estimates between spec_min and spec_max.
+    def denormalise(self, x: Array) -> Array:
+        low, high = jnp.asarray(self.spec_min), jnp.asarray(self.spec_max)
+        return (x + 1) / 2 * (high - low) + low
 
 
 class Origin(Settings):
@@ -80,18 +69,22 @@ class Origin(Settings):
     unit_interpolation: str | None = None
 
 
-class DiffusionConfig(ModelConfig):
+class DiffusionConfig(DenoisingConfig):
     family: Literal["diffusion"] = "diffusion"
     # A model that does not know what its output means has only that output's width.
     mel: MelSpec | None = MelSpec()
     output_width: PositiveInt | None = None
-    network: NetworkConfig = NetworkConfig()
+    network: Annotated[NetworkConfig, by_kind("diffnet")] = DiffNetConfig()
+    objective: Literal["diffusion", "flow"] = "diffusion"
     conditioner: ConditionerConfig | None = ConditionerConfig()
     diffusion: ProcessConfig = ProcessConfig()
     sampling: SamplingConfig = SamplingConfig()
     origin: Origin | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.objective == "flow" and self.diffusion.k_step_max:
+            raise ValueError("diffusion.k_step_max is not for a flow.")
         if (self.mel is None) == (self.output_width is None):
             raise ValueError("exactly one of mel and output_width must be set.")
         if self.conditioner and not self.mel:

@@ -9,16 +9,15 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxspeech.errors import InputError, some_of, suggest
+from jaxspeech.errors import InputError, some_of
 from jaxspeech.models import inputs
 from jaxspeech.models.base import Model, Params
+from jaxspeech.models.denoising.objective import Run
 from jaxspeech.models.diffusion.config import DiffusionConfig
 from jaxspeech.models.diffusion.module import GaussianDiffusion
-from jaxspeech.models.diffusion.objective import Run
 from jaxspeech.models.dispatch import Dispatcher
 from jaxspeech.ops.masks import sequence_mask
 from jaxspeech.randomness import seeded_keys
-from jaxspeech.sampling.names import SAMPLERS, SamplerName
 
 Arrays = dict[str, np.ndarray]
 
@@ -45,7 +44,7 @@ class DiffusionModel(Model[DiffusionConfig]):
         volume: ArrayLike | None = None,
         speaker: inputs.Speaker = None,
         *,
-        sampler: SamplerName | None = None,
+        sampler: str | None = None,
         steps: int | None = None,
         speedup: int | None = None,
         mel: ArrayLike | None = None,
@@ -65,7 +64,7 @@ class DiffusionModel(Model[DiffusionConfig]):
             volume: `[batch, time]` RMS.
             speaker: A name, a 0-based row or a mix `{name: weight}`; one, or one per item.
             sampler: Defaults to the config's.
-            steps: How many times the network is called.
+            steps: How many times the network is called, or a flow's solver steps.
             speedup: Noise levels per step, in place of `steps`. The default is the config's, and
                 1 for DDPM.
             mel: `[batch, time, bins]`, the start of a shallow run.
@@ -121,10 +120,7 @@ class DiffusionModel(Model[DiffusionConfig]):
     def _plan_run(
         self, sampler: Any, steps: Any, speedup: Any, k_step: Any, *, shallow: bool
     ) -> Run:
-        process, defaults = self.config.diffusion, self.config.sampling
-        sampler = defaults.sampler if sampler is None else sampler
-        if sampler not in list(SAMPLERS):
-            raise InputError(f"Unknown sampler {sampler!r}. {suggest(str(sampler), SAMPLERS)}")
+        config, process = self.config, self.config.diffusion
         trained, shallow_only = process.trained_levels, process.trained_levels < process.timesteps
         if shallow_only and not shallow:
             raise InputError(
@@ -140,18 +136,9 @@ class DiffusionModel(Model[DiffusionConfig]):
         levels = process.timesteps
         if shallow:
             name = "k_step (limited by the model's k_step_max)" if shallow_only else "k_step"
-            levels = inputs.whole_number(name, k_step, 1 if sampler == "ddpm" else 2, trained)
-        if steps is not None and speedup is not None:
-            raise InputError("Pass either `steps` or `speedup`, not both.")
-        if speedup is None:
-            speedup = 1 if sampler == "ddpm" else defaults.speedup
-        return Run(
-            sampler=sampler,
-            steps=None if steps is None else inputs.whole_number("steps", steps, 1, levels),
-            speedup=inputs.whole_number("speedup", speedup, 1, 2**31),
-            k_step=levels,
-            clip=defaults.clip,
-        )
+            least = process.levels(0, config.sampling.sampler if sampler is None else sampler)
+            levels = inputs.whole_number(name, k_step, least, trained)
+        return config.plan_run(sampler, steps, speedup, levels / process.timesteps)
 
     def _voice(self, speaker: inputs.Speaker, embedding: Any, key_shift: Any, batch: int) -> Arrays:
         conditioner = self.config.conditioner
@@ -175,19 +162,8 @@ class DiffusionModel(Model[DiffusionConfig]):
 
     def facts(self) -> dict[str, str]:
         config = self.config
-        network, process, mel = config.network, config.diffusion, config.mel
-        facts = {
-            "network": f"DiffNet, {network.layers} layers x {network.channels} channels, "
-            f"dilation cycle {network.dilation_cycle}, condition width {network.condition_width}",
-            "diffusion": f"{process.timesteps} levels, {process.schedule} schedule, "
-            f"{process.prediction} prediction",
-            "sampler": f"{config.sampling.sampler}, speedup {config.sampling.speedup}",
-            "output": f"{config.bins} channels",
-        }
-        if process.trained_levels < process.timesteps:
-            facts["diffusion"] += f", shallow-only up to {process.trained_levels}"
-        if mel:
-            facts["output"] = mel.describe()
+        output = config.mel.describe() if config.mel else f"{config.bins} channels"
+        facts = config.facts() | {"output": output}
         if conditioner := config.conditioner:
             width = conditioner.speaker_embedding_width
             facts["units"] = f"{conditioner.encoder}, {conditioner.unit_width} wide"

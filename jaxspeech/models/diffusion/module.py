@@ -1,18 +1,17 @@
 """The pure Linen module that joins conditioner, network and objective."""
 
-import dataclasses
 import functools
+from typing import Any
 
 import chex
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from jaxspeech.models.diffusion import objective
+from jaxspeech.models.denoising.objective import Run, start_noise
 from jaxspeech.models.diffusion.conditioner import Conditioner
 from jaxspeech.models.diffusion.config import DiffusionConfig
-from jaxspeech.models.diffusion.network import DiffNet
-from jaxspeech.models.diffusion.residual import Layer
+from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
 from jaxspeech.ops.masks import zero_padding
 
 
@@ -23,16 +22,23 @@ class GaussianDiffusion(nn.Module):
 
     def setup(self) -> None:
         config, sizes = self.config, self.config.network
-        self.network = DiffNet(config.bins, **dataclasses.asdict(sizes), precision=config.precision)
+        self.network = config.build_network(config.bins)
         if config.conditioner and config.mel:
             self.conditioner = Conditioner(
                 config.conditioner, sizes.condition_width, config.mel, config.precision
             )
 
-    def __call__(self, x: Array, t: Array, condition: Array, mask: Array | None = None) -> Array:
+    def __call__(
+        self,
+        x: Array,
+        t: Array,
+        condition: Array,
+        mask: Array | None = None,
+        dropout: Dropout = NO_DROPOUT,
+    ) -> Array:
         """The network's prediction for a normalised, noised mel at `[batch]` times."""
         chex.assert_equal_shape_prefix([x, condition], 2)
-        return self.network(x, t, condition, mask)
+        return self.network(x, t, condition, mask, dropout)
 
     def condition(
         self,
@@ -47,32 +53,41 @@ class GaussianDiffusion(nn.Module):
         return self.conditioner(units, f0, volume, speaker, key_shift)
 
     def loss(
-        self, mel: Array, condition: Array, t: Array, noise: Array, mask: Array | None = None
+        self,
+        mel: Array,
+        condition: Array,
+        t: Array,
+        noise: Array,
+        mask: Array | None = None,
+        dropout: Dropout = NO_DROPOUT,
     ) -> Array:
         chex.assert_equal_shape([mel, noise])
-        network = functools.partial(self, mask=mask)
-        return objective.loss(self.config.diffusion, network, mel, condition, t, noise, mask)
+        network = functools.partial(self, mask=mask, dropout=dropout)
+        clean = self.config.diffusion.normalise(mel)
+        return self.config.build_objective().loss(network, clean, condition, t, noise, mask)
 
     def sample(
         self,
         condition: Array,
         keys: Array,
-        run: objective.Run,
+        run: Run,
         mask: Array | None = None,
         mel: Array | None = None,
         noise: Array | None = None,
-        staged: list[Layer] | None = None,
+        staged: Any = None,
     ) -> Array:
         """A mel, from `[batch]` keys. With `mel`, the run is shallow and starts from it.
 
         `staged` is the network's `stage()`, for a caller who keeps it between runs.
         """
         if noise is None:
-            noise = objective.start_noise(keys, (*condition.shape[:2], self.config.bins))
+            noise = start_noise(keys, (*condition.shape[:2], self.config.bins))
         mask = jnp.ones(condition.shape[:2], bool) if mask is None else mask
         denoiser, prepared = self.network.as_denoiser(condition, mask, staged)
-        mel = objective.sample(self.config.diffusion, denoiser, run, prepared, noise, keys, mel)
-        return zero_padding(mel, mask)
+        process, objective = self.config.diffusion, self.config.build_objective()
+        start = None if mel is None else process.normalise(mel)
+        x = objective.sample(denoiser, run, prepared, noise, keys, start)
+        return zero_padding(process.denormalise(x), mask)
 
     def touch_all_params(self) -> Array:
         """One frame through every layer: the `method` to give to `init`."""

@@ -3,15 +3,14 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Self
 
-import jax
 from jax import Array
 
 from jaxspeech.audio.files import read_audio
 from jaxspeech.audio.griffin_lim import mel_to_audio
 from jaxspeech.audio.pictures import draw_mels
+from jaxspeech.data.corpus import Recording
 from jaxspeech.data.store import Clip, Features, FeatureStore
 from jaxspeech.errors import ConfigError
 from jaxspeech.models.base import Params
@@ -20,10 +19,11 @@ from jaxspeech.models.diffusion.config import CEPSTRA, DiffusionConfig
 from jaxspeech.models.diffusion.model import DiffusionModel
 from jaxspeech.models.diffusion.module import GaussianDiffusion
 from jaxspeech.models.task import Preview, Task
+from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
 from jaxspeech.ops.masks import sequence_mask
 from jaxspeech.randomness import fold_each, frame_noise
 
-_TIME_DRAW, _NOISE_DRAW = 0, 1
+_DROPOUT_DRAW, _NOISE_DRAW = 0, 1
 _LONGEST_PREVIEW = 1024  # Frames: 12 s at the usual rates.
 
 
@@ -44,7 +44,7 @@ class DiffusionTask(Task):
             "unit_width": self.conditioner.unit_width,
         }
 
-    def extract(self, path: Path) -> Features:
+    def extract(self, recording: Recording) -> Features:
         conditioner = self.conditioner
         if conditioner.encoder != CEPSTRA or conditioner.speaker_embedding_width:
             raise ConfigError(
@@ -56,21 +56,28 @@ class DiffusionTask(Task):
                 f"A mel of {self.spec.bins} bins has no {conditioner.unit_width} cepstra. "
                 "Lower model.conditioner.unit_width."
             )
-        return features.analyse(read_audio(path, self.spec.sample_rate), self.spec, conditioner)
+        audio = read_audio(recording.path, self.spec.sample_rate)
+        return features.analyse(audio, self.spec, conditioner)
 
     def for_corpus(self, store: FeatureStore, resumed: Any = None) -> Self:
         conditioner = dataclasses.replace(self.conditioner, speakers=store.speakers)
         return type(self)(dataclasses.replace(self.config, conditioner=conditioner))
 
     def loss(self, params: Params, batch: Mapping[str, Array], keys: Array) -> Array:
+        return self._loss(params, batch, keys, Dropout.from_keys(fold_each(keys, _DROPOUT_DRAW)))
+
+    def validation_loss(self, params: Params, batch: Mapping[str, Array], keys: Array) -> Array:
+        return self._loss(params, batch, keys, NO_DROPOUT)
+
+    def _loss(
+        self, params: Params, batch: Mapping[str, Array], keys: Array, dropout: Dropout
+    ) -> Array:
         module = GaussianDiffusion(self.config).bind({"params": params})
-        mel, levels = batch["mel"], self.config.diffusion.trained_levels
-        t = jax.vmap(lambda key: jax.random.randint(key, (), 0, levels))(
-            fold_each(keys, _TIME_DRAW)
-        )
+        mel, t = batch["mel"], self.config.build_objective().times(batch["quantile"])
         noise = frame_noise(fold_each(keys, _NOISE_DRAW), mel.shape)
         condition = module.condition(batch["units"], batch["f0"], batch["volume"], batch["speaker"])
-        return module.loss(mel, condition, t, noise, sequence_mask(batch["lengths"], mel.shape[1]))
+        mask = sequence_mask(batch["lengths"], mel.shape[1])
+        return module.loss(mel, condition, t, noise, mask, dropout)
 
     def model(self, params: Params) -> DiffusionModel:
         return DiffusionModel(self.config, params)
@@ -88,4 +95,4 @@ class DiffusionTask(Task):
         title = "shallow run from the recording" if shallow else "sampled from pure noise"
         mels = {"recording": recorded["mel"], title: result.mel[0]}
         draw = functools.partial(draw_mels, mels=mels, spec=self.spec)
-        return Preview(mel_to_audio(result.mel[0], self.spec), self.spec.sample_rate, draw)
+        return Preview(draw, mel_to_audio(result.mel[0], self.spec), self.spec.sample_rate)

@@ -1,6 +1,5 @@
 """Aligns a whole corpus, and writes each clip's durations, TextGrid and picture."""
 
-import dataclasses
 import functools
 import json
 import os
@@ -16,8 +15,7 @@ from jaxspeech.audio.pictures import draw_alignment
 from jaxspeech.data.batches import BatchPlan
 from jaxspeech.data.corpus import Recording
 from jaxspeech.data.store import Clip, prepare_features
-from jaxspeech.errors import InputError, suggest
-from jaxspeech.models.glow_tts.aligner import align
+from jaxspeech.models.glow_tts.aligner import LONGEST_CLIP, align, as_known_speaker
 from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.model import GlowModel
 from jaxspeech.models.glow_tts.task import GlowTask
@@ -28,7 +26,7 @@ from jaxspeech.text.tokenizer import BLANK, Tokens
 
 RANKING = "fit.jsonl"
 
-_PLAN = BatchPlan(size=4, buckets=3, most_frames=10_000)
+_PLAN = BatchPlan(size=4, buckets=3, most_frames=LONGEST_CLIP)
 
 
 def align_corpus(
@@ -36,7 +34,7 @@ def align_corpus(
 ) -> dict[Clip, float]:
     """Returns each clip's fit, worst first. Given `pictures`, it draws only that many."""
     task, spec = GlowTask(model.config, model.attachments), model.config.mel
-    recordings = [_as_known_speaker(recording, model.config.speakers) for recording in recordings]
+    recordings = [as_known_speaker(recording, model.config.speakers) for recording in recordings]
     stems = _output_stems(recordings, folder)
     with tempfile.TemporaryDirectory() as scratch:
         store = prepare_features(Path(scratch), recordings, task.extract, task.feature_settings)
@@ -62,17 +60,6 @@ def align_corpus(
         folder / RANKING, "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
     )
     return fits
-
-
-def _as_known_speaker(recording: Recording, speakers: Sequence[str]) -> Recording:
-    if len(speakers) == 1:
-        return dataclasses.replace(recording, speaker=speakers[0])
-    if recording.speaker not in speakers:
-        raise InputError(
-            f"{recording.name} has the unknown speaker {recording.speaker!r}. List it as "
-            f"`wav|speaker|text`. {suggest(recording.speaker, speakers)}"
-        )
-    return recording
 
 
 def _output_stems(recordings: Sequence[Recording], folder: Path) -> dict[str, Path]:

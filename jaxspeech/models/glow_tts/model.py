@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,20 +15,21 @@ from jaxspeech.buckets import stack_padded
 from jaxspeech.errors import InputError, some_of
 from jaxspeech.layers.staging import STAGED, stage
 from jaxspeech.models import inputs
-from jaxspeech.models.base import Model, Params
+from jaxspeech.models.base import Params
 from jaxspeech.models.dispatch import Dispatcher
 from jaxspeech.models.glow_tts import decoder, objective
 from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.module import GlowTTS
+from jaxspeech.models.speaking import Reader, TextModel, nothing_to_say, report_dropped
 from jaxspeech.randomness import frame_noise, seeded_keys
-from jaxspeech.text.tokenizer import Tokenizer, name_symbols
-
-log = logging.getLogger(__name__)
+from jaxspeech.text.tokenizer import Tokenizer
 
 DICTIONARY = "dictionary.txt"
 MOST_TOKENS, MOST_FRAMES = 20_000, 100_000  # Of one item: some ten and twenty minutes.
 # Where padding costs little, coarser lengths spare compilations.
 _TOKEN_STEP, _FRAME_STEP = 64, 1024
+
+Arrays = dict[str, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class SpeechResult:
     durations: np.ndarray  # [batch, tokens], in frames
 
 
-class GlowModel(Model[GlowConfig]):
+class GlowModel(TextModel[GlowConfig]):
     @classmethod
     def init_params(cls, config: GlowConfig, key: Array) -> Params:
         frames, one = config.decoder.squeeze, jnp.ones(1, int)
@@ -56,7 +56,12 @@ class GlowModel(Model[GlowConfig]):
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer(self.config.text, self._attached().get(DICTIONARY, ""))
+        self.check_whole()
+        return Tokenizer(self.config.text, self.attachments.get(DICTIONARY, ""))
+
+    @property
+    def speakers(self) -> tuple[str, ...]:
+        return self.config.speakers
 
     def generate(
         self,
@@ -82,37 +87,73 @@ class GlowModel(Model[GlowConfig]):
             seed: One (default 0), which gives each row other draws, or one per item.
             noise: `[batch, at least the longest result, bins]`, in place of the random draw.
         """
-        config = self.config
         ids, counts = self._token_ids(text, tokens, lengths)
-        batch, defaults = len(ids), config.sampling
+        squeeze = self.config.decoder.squeeze
+        items = self._items(len(ids), speaker, length_scale, noise_scale, seed)
+        planned = self._planned(ids, counts, items)
+        durations = planned["durations"]
+        frames = durations.sum(1, dtype=np.int32) // squeeze * squeeze
+        if noise is not None:
+            planned["noise"] = self._checked_noise(noise, frames)
+        # No token is shorter than a frame, so the frames' bucket has room for the tokens too.
+        z = self._run(_draw, planned, items, frames, _FRAME_STEP)
+        mel = self._run(_render, {"z": z}, items, frames, squeeze)
+        return SpeechResult(mel, frames, durations)
+
+    def durations(
+        self,
+        tokens: ArrayLike,
+        lengths: ArrayLike | None = None,
+        speaker: inputs.Speaker = None,
+        length_scale: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """`generate`'s durations, `[batch, tokens]`, without its mel."""
+        ids, counts = self._token_ids(None, tokens, lengths)
+        return self._planned(ids, counts, self._items(len(ids), speaker, length_scale))["durations"]
+
+    def reader(
+        self,
+        speaker: inputs.Speaker = None,
+        noise_scale: float | None = None,
+        length_scale: float | None = None,
+    ) -> Reader:
+        generate = functools.partial(
+            self.generate, speaker=speaker, noise_scale=noise_scale, length_scale=length_scale
+        )
+
+        def read(tokens: np.ndarray, counts: np.ndarray, seeds: np.ndarray) -> Any:
+            result = generate(tokens=tokens, lengths=counts, seed=seeds)
+            return result.mel, result.lengths
+
+        return Reader(self.tokenizer, self.config.mel, read)
+
+    def _items(
+        self, batch: int, speaker: Any, length_scale: Any, noise_scale: Any = None, seed: Any = None
+    ) -> Arrays:
+        defaults = self.config.sampling
         items = {
-            "speaker": inputs.speaker_weights(speaker, config.speakers, batch),
+            "speaker": inputs.speaker_weights(speaker, self.speakers, batch),
             "seeds": inputs.seed_rows(seed, batch),
-            "noise_scale": _scale("noise_scale", noise_scale, defaults.noise_scale, batch),
-            "length_scale": _scale("length_scale", length_scale, defaults.length_scale, batch),
+            "noise_scale": inputs.scale("noise_scale", noise_scale, defaults.noise_scale, batch),
+            "length_scale": inputs.scale(
+                "length_scale", length_scale, defaults.length_scale, batch
+            ),
         }
         if not items["length_scale"].all():
             raise InputError("length_scale must be above 0.")
+        return items
 
-        def run(function: Any, sequences: Any, lengths: np.ndarray, multiple: int) -> Any:
-            bound = functools.partial(function, config)
-            return self._dispatcher.run(bound, self.params, sequences, items, lengths, multiple)
-
-        planned = run(_plan, {"tokens": ids}, counts, _TOKEN_STEP)
-        squeeze = config.decoder.squeeze
+    def _planned(self, ids: np.ndarray, counts: np.ndarray, items: Arrays) -> Arrays:
+        planned = self._run(_plan, {"tokens": ids}, items, counts, _TOKEN_STEP)
         if not (longest := planned["durations"].sum(1).max()) <= MOST_FRAMES:
             raise InputError(
                 f"The speech would last {longest:.0f} frames, and the limit is {MOST_FRAMES}. "
                 "Lower length_scale, or split the text."
             )
-        planned["durations"] = durations = planned["durations"].astype(np.int32)
-        frames = durations.sum(1, dtype=np.int32) // squeeze * squeeze
-        if noise is not None:
-            planned["noise"] = self._checked_noise(noise, frames)
-        # No token is shorter than a frame, so the frames' bucket has room for the tokens too.
-        z = run(_draw, planned, frames, _FRAME_STEP)
-        mel = run(_render, {"z": z}, frames, squeeze)
-        return SpeechResult(mel, frames, durations)
+        return planned | {"durations": planned["durations"].astype(np.int32)}
+
+    def _run(self, function: Any, *batch: Any) -> Any:
+        return self._dispatcher.run(functools.partial(function, self.config), self.params, *batch)
 
     @functools.cached_property
     def _dispatcher(self) -> Dispatcher:
@@ -170,32 +211,11 @@ class GlowModel(Model[GlowConfig]):
         }
 
 
-def nothing_to_say(text: str, dropped: Sequence[str]) -> InputError:
-    if not text.strip():
-        return InputError("The text is empty. Give some words to speak.")
-    cause = f"the model has no symbol for {name_symbols(dropped)}" if dropped else "it has no words"
-    return InputError(
-        f"Nothing in {text!r:.60} can be spoken: {cause}. Give words in the model's language."
-    )
-
-
-def report_dropped(dropped: Sequence[str]) -> None:
-    if dropped:
-        log.warning("Dropped what the model has no symbol for: %s.", name_symbols(dropped))
-
-
 def _too_long() -> InputError:
     return InputError(
         f"One item may have {MOST_TOKENS} tokens at most. Use jaxspeech.speak, which splits long "
         "text at sentence ends."
     )
-
-
-def _scale(name: str, value: Any, default: float, batch: int) -> np.ndarray:
-    scale = inputs.per_item(name, default if value is None else value, batch)
-    if scale.min() < 0:
-        raise InputError(f"{name} must not be negative.")
-    return scale
 
 
 def _stage(config: GlowConfig, params: Params) -> tuple[Any, list[Any]]:

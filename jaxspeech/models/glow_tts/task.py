@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,26 +15,26 @@ from jaxspeech.audio.griffin_lim import mel_to_audio
 from jaxspeech.audio.mel import mel_spectrogram
 from jaxspeech.audio.pictures import draw_alignment
 from jaxspeech.data.batches import BatchPlan
+from jaxspeech.data.corpus import Recording
 from jaxspeech.data.store import Clip, Features, FeatureStore
+from jaxspeech.data.transcripts import read_transcribed
 from jaxspeech.data.utterances import UtteranceBatches
-from jaxspeech.errors import InputError, some_of
+from jaxspeech.errors import InputError
 from jaxspeech.models.base import Params
-from jaxspeech.models.glow_tts.aligner import align
+from jaxspeech.models.glow_tts.aligner import align_one
 from jaxspeech.models.glow_tts.config import GlowConfig
-from jaxspeech.models.glow_tts.model import DICTIONARY, GlowModel, report_dropped
+from jaxspeech.models.glow_tts.model import DICTIONARY, GlowModel
 from jaxspeech.models.glow_tts.module import GlowTTS
+from jaxspeech.models.speaking import report_dropped
 from jaxspeech.models.task import Preview, Task
 from jaxspeech.text.arpabet import read_dictionary
 from jaxspeech.text.tokenizer import Tokenizer
-
-log = logging.getLogger(__name__)
 
 _LONGEST_PREVIEW = 3  # Times the recording. An untrained model's durations can be anything.
 
 
 class GlowTask(Task):
     config: GlowConfig
-    needs_text = True
 
     def __init__(self, config: GlowConfig, attachments: Mapping[str, str] | None = None) -> None:
         """Without `attachments`, it reads the dictionary that the config names."""
@@ -46,12 +45,15 @@ class GlowTask(Task):
         self._tokenizer = Tokenizer(config.text, attachments.get(DICTIONARY, ""))
         self.tokens = functools.cache(self._tokenizer)
 
+    def recordings(self, path: Path) -> list[Recording]:
+        return read_transcribed(path)
+
     @property
     def feature_settings(self) -> dict[str, Any]:
         return {"mel": self.config.mel.as_feature_settings()}
 
-    def extract(self, path: Path) -> Features:
-        spec = self.config.mel
+    def extract(self, recording: Recording) -> Features:
+        path, spec = recording.path, self.config.mel
         if path.suffix.lower() == MEL_SUFFIX:
             return {"mel": read_mel(path, spec.bins, square_is_transposed=True)}
         return {"mel": mel_spectrogram(read_audio(path, spec.sample_rate), spec)}
@@ -71,24 +73,20 @@ class GlowTask(Task):
         return type(self)(config, self._attachments)
 
     def usable(self, clips: Sequence[Clip], plan: BatchPlan) -> list[Clip]:
-        faults = {clip: self._fault(clip, plan) for clip in clips}
-        kept = [clip for clip in clips if not faults[clip]]
-        named = [f"{clip.name} {fault}" for clip, fault in faults.items() if fault]
-        if not kept:
-            raise InputError(f"No clip can be used: {some_of(named, 2)}. Check the transcripts.")
-        for fault in named:
-            log.warning("Left out: %s.", fault)
+        faults = {clip: self.fault(clip.text, clip.frames, plan.most_frames) for clip in clips}
+        kept = self._without(clips, faults)
         report_dropped([symbol for clip in kept for symbol in self.tokens(clip.text).dropped])
         return kept
 
-    def _fault(self, clip: Clip, plan: BatchPlan) -> str | None:
-        tokens, squeeze = self.tokens(clip.text), self.config.decoder.squeeze
+    def fault(self, text: str, frames: int, most_frames: int) -> str | None:
+        """Why a clip cannot be aligned, if it cannot."""
+        tokens, squeeze = self.tokens(text), self.config.decoder.squeeze
         if not tokens.is_speakable:
             return "has no words that the model can read"
-        if (frames := clip.frames // squeeze * squeeze) < len(tokens.ids):
-            return f"has fewer frames ({frames}) than tokens ({len(tokens.ids)})"
-        if clip.frames > plan.most_frames:
-            return f"has {clip.frames} frames, and the limit is {plan.most_frames}"
+        if (whole := frames // squeeze * squeeze) < len(tokens.ids):
+            return f"has fewer frames ({whole}) than tokens ({len(tokens.ids)})"
+        if frames > most_frames:
+            return f"has {frames} frames, and the limit is {most_frames}"
         return None
 
     def batches(
@@ -115,7 +113,8 @@ class GlowTask(Task):
 
     def preview(self, params: Params, store: FeatureStore, clip: Clip) -> Preview:
         model, spec, tokens = self.model(params), self.config.mel, self.tokens(clip.text)
-        ((_, durations),) = align(model, self.batches(store, [clip], BatchPlan(size=1)))
+        recorded = store.read(clip)["mel"]
+        durations = align_one(model, np.array(tokens.ids, np.int32), recorded, clip.speaker)
         try:
             mel = model.generate(tokens=np.array([tokens.ids]), speaker=clip.speaker).mel[0]
         except InputError:  # Durations beyond all bounds must not stop a run.
@@ -123,12 +122,12 @@ class GlowTask(Task):
         mel = mel[: _LONGEST_PREVIEW * clip.frames]
         draw = functools.partial(
             draw_alignment,
-            mels={"recording": store.read(clip)["mel"], "spoken from the text": mel},
+            mels={"recording": recorded, "spoken from the text": mel},
             spec=spec,
             durations=durations,
             words=tokens.words,
         )
-        return Preview(mel_to_audio(mel, spec), spec.sample_rate, draw)
+        return Preview(draw, mel_to_audio(mel, spec), spec.sample_rate)
 
 
 def _numbers_in_order(name: str) -> list[Any]:

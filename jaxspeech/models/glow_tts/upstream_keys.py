@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from jaxspeech.interop.key_table import POINTWISE, TRANSPOSED, Key, Layout, layer_keys
+from jaxspeech.models.encoder_keys import encoder_layer_keys, norm_keys
 from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.prior import DURATION_LAYERS, PRENET_LAYERS
 
-_SHARED_BY_HEADS = Layout(leading_unit_axes=1)  # [1, offsets, depth]
 _PER_CHANNEL = Layout(leading_unit_axes=1, unit_axes=1)  # [1, channels, 1]
 
 
@@ -23,38 +23,20 @@ def key_table(config: GlowConfig) -> list[Key]:
     return table
 
 
-def _norm_keys(stored: str, ours: str) -> list[Key]:
-    return [Key(f"{stored}.gamma", f"{ours}/scale"), Key(f"{stored}.beta", f"{ours}/bias")]
-
-
 def _text_keys(config: GlowConfig) -> Iterator[Key]:
     yield Key("encoder.emb.weight", "text/embedding")
     if config.prior.prenet:
         for i in range(PRENET_LAYERS):
             yield from layer_keys(f"encoder.pre.conv_layers.{i}", f"text/prenet/conv_{i}")
-            yield from _norm_keys(f"encoder.pre.norm_layers.{i}", f"text/prenet/norm_{i}")
+            yield from norm_keys(f"encoder.pre.norm_layers.{i}", f"text/prenet/norm_{i}")
         yield from layer_keys("encoder.pre.proj", "text/prenet/output", POINTWISE)
     yield from layer_keys("encoder.proj_m", "text/mean", POINTWISE)
     if not config.prior.mean_only:
         yield from layer_keys("encoder.proj_s", "text/log_std", POINTWISE)
     for i in range(DURATION_LAYERS):
         yield from layer_keys(f"encoder.proj_w.conv_{i + 1}", f"text/durations/conv_{i}")
-        yield from _norm_keys(f"encoder.proj_w.norm_{i + 1}", f"text/durations/norm_{i}")
+        yield from norm_keys(f"encoder.proj_w.norm_{i + 1}", f"text/durations/norm_{i}")
     yield from layer_keys("encoder.proj_w.proj", "text/durations/output", POINTWISE)
-
-
-def encoder_layer_keys(stored: str, ours: str, i: int, relative: bool) -> Iterator[Key]:
-    attention, ours = f"{stored}.attn_layers.{i}", f"{ours}/layer_{i}"
-    for name in ("query", "key", "value", "output"):
-        yield from layer_keys(f"{attention}.conv_{name[0]}", f"{ours}/attention/{name}", POINTWISE)
-    for name in ("keys", "values") if relative else ():
-        yield Key(
-            f"{attention}.emb_rel_{name[0]}", f"{ours}/attention/relative_{name}", _SHARED_BY_HEADS
-        )
-    yield from _norm_keys(f"{stored}.norm_layers_1.{i}", f"{ours}/attention_norm")
-    yield from layer_keys(f"{stored}.ffn_layers.{i}.conv_1", f"{ours}/expand")
-    yield from layer_keys(f"{stored}.ffn_layers.{i}.conv_2", f"{ours}/contract")
-    yield from _norm_keys(f"{stored}.norm_layers_2.{i}", f"{ours}/filter_norm")
 
 
 def _block_keys(config: GlowConfig, block: int) -> Iterator[Key]:

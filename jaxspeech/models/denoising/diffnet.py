@@ -12,7 +12,8 @@ from jax import Array
 
 from jaxspeech.layers.embeddings import sinusoidal
 from jaxspeech.layers.linear import Dense
-from jaxspeech.models.diffusion.residual import Layer, ResidualStack
+from jaxspeech.models.denoising.residual import Layer, ResidualStack
+from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
 from jaxspeech.ops.masks import zero_padding
 from jaxspeech.ops.precision import Precision
 from jaxspeech.ops.windows import map_windows
@@ -39,6 +40,7 @@ class DiffNet(nn.Module):
     condition_width: int = 256
     dilation_cycle: int = 1  # Layer i has dilation 2 ** (i % dilation_cycle).
     precision: Precision = "float32"
+    time_scale: float = 1.0  # For times from 0 to 1, set it to 1000.
 
     def setup(self) -> None:
         he_normal = nn.initializers.variance_scaling(2.0, "fan_in", "normal")
@@ -51,7 +53,14 @@ class DiffNet(nn.Module):
         self.skip = Dense(self.channels, self.precision, kernel_init=he_normal)
         self.output = Dense(self.bins, self.precision, kernel_init=nn.initializers.zeros)
 
-    def __call__(self, x: Array, t: Array, condition: Array, mask: Array | None = None) -> Array:
+    def __call__(
+        self,
+        x: Array,
+        t: Array,
+        condition: Array,
+        mask: Array | None = None,
+        dropout: Dropout = NO_DROPOUT,
+    ) -> Array:
         """Predicts float32 `[batch, time, bins]`, zero where the mask is false.
 
         Args:
@@ -59,6 +68,7 @@ class DiffNet(nn.Module):
             t: `[batch]` diffusion times, whole or fractional.
             condition: `[batch, time, condition_width]`.
             mask: Boolean `[batch, time]`.
+            dropout: As other networks take it. This one drops nothing.
         """
         condition = zero_padding(condition, mask)
         return self._leave(
@@ -97,8 +107,8 @@ class DiffNet(nn.Module):
 
     def embed_time(self, t: Array) -> Array:
         """`[n]` times to `[n, layers, channels]`."""
-        embedding = self.time_out(jax.nn.mish(self.time_in(sinusoidal(t, self.channels))))
-        return self.stack.project_time(embedding)
+        embedding = sinusoidal(t * self.time_scale, self.channels)
+        return self.stack.project_time(self.time_out(jax.nn.mish(self.time_in(embedding))))
 
     def predict(
         self, x: Array, time: Array, prepared: Prepared, mask: Array | None = None

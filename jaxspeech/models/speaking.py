@@ -1,25 +1,53 @@
 """Text of any length to sound: split into sentences, sampled in batches, and joined."""
 
-from collections.abc import Sequence
+import abc
+import dataclasses
+import inspect
+import logging
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
+from jaxspeech.audio.mel import MelSpec
 from jaxspeech.buckets import stack_padded
-from jaxspeech.errors import InputError
+from jaxspeech.errors import InputError, some_of
 from jaxspeech.models import inputs
-from jaxspeech.models.glow_tts.model import GlowModel, nothing_to_say, report_dropped
+from jaxspeech.models.base import Config, Model
 from jaxspeech.models.vocoder import AudioResult, Vocoder, check_vocoder, make_audible
 from jaxspeech.ops.windows import rows_at_once
 from jaxspeech.text.sentences import split_sentences
+from jaxspeech.text.tokenizer import Tokenizer, name_symbols
+
+log = logging.getLogger(__name__)
 
 PAUSE = 0.3  # Seconds between sentences.
 _SENTENCES_AT_ONCE = 32
 
 
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    """A model with its options chosen."""
+
+    tokenizer: Tokenizer
+    mel: MelSpec
+    # `[batch, tokens]` ids, their lengths and a seed for each, to mels and their lengths.
+    read: Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+class TextModel(Model[Config]):
+    @property
+    @abc.abstractmethod
+    def speakers(self) -> tuple[str, ...]: ...
+
+    @abc.abstractmethod
+    def reader(self) -> Reader:
+        """A family's own options follow as keywords."""
+
+
 def speak(
-    model: GlowModel,
+    model: TextModel[Any],
     text: str | Sequence[str],
     *,
     vocoder: Vocoder[Any] | None = None,
@@ -33,7 +61,8 @@ def speak(
         text: Of any length. A text sounds the same whatever others come with it.
         vocoder: A model that turns mels into sound. Without one, Griffin-Lim does.
         seed: Of a text's first sentence; each later one takes the next number.
-        **options: One `speaker`, `noise_scale` or `length_scale` for all the texts.
+        **options: For all the texts: `speaker`, `noise_scale`, `length_scale` and, for a
+            rectified flow, `prompt`, `steps`, `guidance` and `sampler`.
     """
     sounds = speak_each(model, inputs.texts(text), vocoder=vocoder, seed=seed, **options)
     lengths = np.array(list(map(len, sounds)))
@@ -41,7 +70,7 @@ def speak(
 
 
 def speak_each(
-    model: GlowModel,
+    model: TextModel[Any],
     texts: Sequence[str],
     *,
     vocoder: Vocoder[Any] | None = None,
@@ -50,17 +79,18 @@ def speak_each(
 ) -> list[np.ndarray]:
     """`speak`, as one `[samples]` array for each text."""
     check_speaks(model)
-    spec, seed = model.config.mel, inputs.whole_number("seed", seed, 0, 2**32 - 1)
+    reader, seed = _reader(model, options), inputs.whole_number("seed", seed, 0, 2**32 - 1)
+    spec = reader.mel
     if vocoder is not None:
         check_vocoder(vocoder, spec)
-    sentences = _sentence_tokens(model, texts)
+    sentences = _sentence_tokens(reader.tokenizer, texts)
 
     places, sounds = list(sentences), []
     with tqdm(total=len(places), unit="sentence", disable=None, leave=False, delay=1) as progress:
         for first in range(0, len(places), _SENTENCES_AT_ONCE):
             group = places[first : first + _SENTENCES_AT_ONCE]
             seeds = np.array([(seed + number) % 2**32 for _, number in group])
-            mels = _sample([sentences[place] for place in group], seeds, model, options)
+            mels = _sample([sentences[place] for place in group], seeds, reader)
             sounds += make_audible(mels, spec, vocoder)
             progress.update(len(group))
 
@@ -70,22 +100,34 @@ def speak_each(
     return [_join(each, spec.sample_rate) for each in parts]
 
 
-def _sample(
-    tokens: Sequence[np.ndarray], seeds: np.ndarray, model: GlowModel, options: dict[str, Any]
-) -> list[np.ndarray]:
+def _reader(model: TextModel[Any], options: dict[str, Any]) -> Reader:
+    given = {name: value for name, value in options.items() if value is not None}
+    known = inspect.signature(model.reader).parameters
+    if foreign := given.keys() - known.keys():
+        raise InputError(
+            f"A {model.config.family} model takes no {some_of(sorted(foreign))}. "
+            f"Its options are: {some_of(known)}."
+        )
+    return model.reader(**given)
+
+
+def _sample(tokens: Sequence[np.ndarray], seeds: np.ndarray, reader: Reader) -> list[np.ndarray]:
     """A `[frames, bins]` mel for each sentence, from batches of similar length."""
     lengths, mels = np.array(list(map(len, tokens))), {}
     for rows in np.array_split(lengths.argsort(), -(-len(tokens) // rows_at_once())):
         ids = stack_padded([tokens[row] for row in rows])
-        result = model.generate(tokens=ids, lengths=lengths[rows], seed=seeds[rows], **options)
-        for row, mel, frames in zip(rows, result.mel, result.lengths, strict=True):
+        spoken = reader.read(ids, lengths[rows], seeds[rows])
+        for row, mel, frames in zip(rows, *spoken, strict=True):
             mels[row] = mel[:frames]
     return [mels[row] for row in range(len(tokens))]
 
 
 def check_speaks(model: Any) -> None:
-    if not isinstance(model, GlowModel):
-        raise InputError(f"A {model.config.family} model cannot read text. Give a Glow-TTS model.")
+    if not isinstance(model, TextModel):
+        raise InputError(
+            f"A {model.config.family} model cannot read text. "
+            "Give a Glow-TTS or rectified-flow model."
+        )
 
 
 def _join(sounds: Sequence[np.ndarray], sample_rate: int) -> np.ndarray:
@@ -93,12 +135,14 @@ def _join(sounds: Sequence[np.ndarray], sample_rate: int) -> np.ndarray:
     return np.concatenate([part for sound in sounds for part in (pause, sound)][1:])
 
 
-def _sentence_tokens(model: GlowModel, texts: Sequence[str]) -> dict[tuple[int, int], np.ndarray]:
+def _sentence_tokens(
+    tokenizer: Tokenizer, texts: Sequence[str]
+) -> dict[tuple[int, int], np.ndarray]:
     """The ids of every sentence with a word in it, by its text's number and its own."""
     sentences: dict[tuple[int, int], np.ndarray] = {}
     dropped = []
     for item, text in enumerate(texts):
-        spelt = list(map(model.tokenizer, split_sentences(text)))
+        spelt = list(map(tokenizer, split_sentences(text)))
         lost = [symbol for tokens in spelt for symbol in tokens.dropped]
         spoken = [tokens.ids for tokens in spelt if tokens.is_speakable]
         if not spoken:
@@ -107,3 +151,17 @@ def _sentence_tokens(model: GlowModel, texts: Sequence[str]) -> dict[tuple[int, 
         dropped += lost
     report_dropped(dropped)
     return sentences
+
+
+def nothing_to_say(text: str, dropped: Sequence[str]) -> InputError:
+    if not text.strip():
+        return InputError("The text is empty. Give some words to speak.")
+    cause = f"the model has no symbol for {name_symbols(dropped)}" if dropped else "it has no words"
+    return InputError(
+        f"Nothing in {text!r:.60} can be spoken: {cause}. Give words in the model's language."
+    )
+
+
+def report_dropped(dropped: Sequence[str]) -> None:
+    if dropped:
+        log.warning("Dropped what the model has no symbol for: %s.", name_symbols(dropped))
