@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -91,7 +93,9 @@ def plain_attention(query, key, value, mask, relative, reach):
     )
 
 
-@pytest.mark.parametrize(("time", "reach"), [(1, None), (3, None), (600, None), (300, 7)])
+@pytest.mark.parametrize(
+    ("time", "reach"), [(1, None), (3, None), (600, None), (300, 7), (400, 1), (300, 150), (40, 7)]
+)
 def test_attention_in_blocks_and_its_gradient(time, reach):
     arrays = (*normal(3, 2, time, 2, 4), tuple(normal(2, 5, 4)))
     mask = np.arange(time) < np.array([[time], [time // 2 + 1]])
@@ -109,6 +113,18 @@ def test_attention_in_blocks_and_its_gradient(time, reach):
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=2e-5), ours, expected
     )
+
+
+@pytest.mark.parametrize("reach", [None, 9])
+def test_attention_dropout_is_blind_to_padding(reach):
+    drop = functools.partial(Dropout.from_keys(row_keys(jax.random.key(0), 1)), rate=0.5)
+    x, mask = normal(1, 400, 2, 4), np.arange(400)[None] < 200
+    short, padded = (
+        attend(x[:, :n], x[:, :n], x[:, :n], mask[:, :n], reach=reach, drop=drop)
+        for n in (200, 400)
+    )
+    assert_close(padded[:, :200], short, 1e-5)
+    assert np.abs(short - attend(x, x, x, mask, reach=reach)[:, :200]).max() > 0.5
 
 
 def test_attention_memory_is_linear_in_length():

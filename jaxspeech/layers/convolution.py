@@ -24,6 +24,7 @@ class Conv(nn.Module):
     dilation: int = 1
     precision: Precision = "float32"
     weight_norm: bool = False  # Whether each output's norm is a parameter of its own, `gain`.
+    brief: bool = False  # See `prepare_kernel`.
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
@@ -37,7 +38,7 @@ class Conv(nn.Module):
 
         def prepare(reused: bool) -> Kernel:
             scale = 1 if gain is None else gain * lax.rsqrt(jnp.square(kernel).sum((0, 1)))
-            return prepare_kernel(kernel * scale, self.precision, reused=reused)
+            return prepare_kernel(kernel * scale, self.precision, reused=reused, brief=self.brief)
 
         y = convolve(x, staged(self, "prepared", prepare), self.dilation)
         return y + bias.astype(y.dtype)

@@ -10,10 +10,11 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from jaxspeech.layers.convolution import Conv
 from jaxspeech.layers.linear import Dense
+from jaxspeech.layers.staging import staged
 from jaxspeech.ops.attention import attend
 from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
 from jaxspeech.ops.masks import zero_padding
-from jaxspeech.ops.precision import Precision
+from jaxspeech.ops.precision import Precision, matmul
 from jaxspeech.ops.rotary import rotate
 from jaxspeech.settings import OddInt, Settings, Share
 
@@ -59,12 +60,15 @@ class RelativeAttention(nn.Module):
         config = self.config
         depth = config.channels // config.heads
         dense = functools.partial(Dense, config.channels, self.precision)
-        query, key, value = (
-            dense(kernel_init=nn.initializers.xavier_uniform(), name=name)(x).reshape(
-                *x.shape[:2], config.heads, depth
-            )
+        parts = [
+            dense(kernel_init=nn.initializers.xavier_uniform(), name=name).weights(x.shape[-1])
             for name in ("query", "key", "value")
+        ]
+        kernel, bias = staged(
+            self, "joined", lambda _: jax.tree.map(lambda *each: jnp.concatenate(each, -1), *parts)
         )
+        joined = matmul(x, kernel, self.precision, bias)
+        query, key, value = jnp.unstack(joined.reshape(*x.shape[:2], 3, -1, depth), axis=2)
         if config.rotary:
             query, key = rotate(query), rotate(key)
         relative = None
@@ -78,7 +82,7 @@ class RelativeAttention(nn.Module):
             mask,
             relative,
             reach=config.reach,
-            drop=lambda weights, block: dropout.at(block)(weights, config.dropout),
+            drop=functools.partial(dropout, rate=config.dropout),
             precision=self.precision,
         )
         return dense(name="output")(mixed.reshape(x.shape))
@@ -92,7 +96,9 @@ class EncoderLayer(nn.Module):
     @nn.compact
     def __call__(self, x: Array, mask: Array, dropout: Dropout, modulation: Array | None) -> Array:
         config, rate = self.config, self.config.dropout
-        conv = functools.partial(Conv, width=config.kernel_size, precision=self.precision)
+        conv = functools.partial(
+            Conv, width=config.kernel_size, precision=self.precision, brief=True
+        )
 
         def attention(x: Array) -> Array:
             layer = RelativeAttention(config, self.precision, name="attention")

@@ -24,9 +24,12 @@ class Dense(nn.Module):
     kernel_init: nn.initializers.Initializer | None = None
     starts_at_zero: bool = False
 
-    @nn.compact
     def __call__(self, x: Array) -> Array:
-        default = nn.initializers.zeros if self.starts_at_zero else torch_uniform(x.shape[-1])
-        kernel = self.param("kernel", self.kernel_init or default, (x.shape[-1], self.features))
-        bias = self.param("bias", default, (self.features,)) if self.use_bias else None
+        kernel, bias = self.weights(x.shape[-1])
         return matmul(x, kernel, self.precision, bias)
+
+    @nn.compact
+    def weights(self, inputs: int) -> tuple[Array, Array | None]:
+        default = nn.initializers.zeros if self.starts_at_zero else torch_uniform(inputs)
+        kernel = self.param("kernel", self.kernel_init or default, (inputs, self.features))
+        return kernel, self.param("bias", default, (self.features,)) if self.use_bias else None

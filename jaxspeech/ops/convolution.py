@@ -21,9 +21,12 @@ class Kernel:
 
 
 def prepare_kernel(
-    weights: Array, precision: Precision = "float32", *, reused: bool = False
+    weights: Array, precision: Precision = "float32", *, reused: bool = False, brief: bool = False
 ) -> Kernel:
-    """Prepares `[width, inputs, outputs]`: for one use and its gradient, or for many uses."""
+    """Prepares `[width, inputs, outputs]`: for one use and its gradient, or for many uses.
+
+    `brief` suits inputs of a few hundred positions or fewer, where reading the weights counts.
+    """
     width, inputs, outputs = weights.shape
     weights = weights.astype(compute_dtype(precision))
     # Minimal filtering trades products for sums: a gain only where products are the bottleneck,
@@ -32,7 +35,7 @@ def prepare_kernel(
     if not is_bottleneck or precision == "bfloat16":
         return Kernel(weights, width, width, precision, reused)
     # A longer window saves more products, but takes longer to transform.
-    window = {3: 8 if reused else 6, 5: 8, 7: 12}.get(width, 2 * width + 2)
+    window = {3: 8 if reused and not brief else 6, 5: 8, 7: 12}.get(width, 2 * width + 2)
     # XLA keeps a batch of small products on one core, but runs independent batches side by side.
     is_small = reused and inputs * outputs < 1 << 18
     groups = winograd.transform_kernel(weights, window, groups=2 if is_small else 1)

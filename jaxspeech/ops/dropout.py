@@ -1,5 +1,7 @@
 """Dropout whose draws depend on a cell's position alone, never on padding or sharding."""
 
+from collections.abc import Sequence
+
 import flax.struct
 import jax
 import jax.numpy as jnp
@@ -28,13 +30,16 @@ class Dropout:
         """Independent streams for one of several places of use."""
         return self if self.seeds is None else Dropout(_hash(self.seeds, site))
 
-    def __call__(self, x: Array, rate: float) -> Array:
-        """Zeroes a share `rate` of `[batch, ...]`, and scales up the rest."""
+    def __call__(self, x: Array, rate: float, origin: Sequence[ArrayLike] | None = None) -> Array:
+        """Zeroes a share `rate` of `[batch, ...]`, and scales up the rest.
+
+        If `x` is a piece of a larger array, `origin` is where it starts on each axis but the first.
+        """
         if self.seeds is None or not rate:
             return x
         draws = self.seeds
-        for size in x.shape[1:]:
-            draws = _hash(draws[..., None], jnp.arange(size))
+        for axis, size in enumerate(x.shape[1:]):
+            draws = _hash(draws[..., None], jnp.arange(size) + (origin[axis] if origin else 0))
         return jnp.where(draws >= np.uint32(rate * 2**32), x * (1 / (1 - rate)), 0)
 
 

@@ -43,13 +43,12 @@ class StyleEncoder(nn.Module):
             dense(name=name)(x).reshape(*x.shape[:2], config.heads, -1)
             for name in ("query", "key", "value")
         )
-        attention = dropout.at(2 * DEPTH)
         mixed = attend(
             query * config.heads**-0.5,  # Upstream divides by the root of all the channels.
             key,
             value,
             mask,
-            drop=lambda weights, block: attention.at(block)(weights, rate),
+            drop=functools.partial(dropout.at(2 * DEPTH), rate=rate),
             precision=self.precision,
         )
         x += dropout.at(2 * DEPTH + 1)(dense(name="mix")(mixed.reshape(x.shape)), rate)
