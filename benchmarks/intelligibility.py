@@ -9,6 +9,7 @@ import argparse
 import functools
 import re
 import tempfile
+import time
 from pathlib import Path
 
 import jiwer
@@ -86,8 +87,10 @@ def measure_speak(model: str, corpus: Path, options: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         lines, spoken = Path(folder, "lines.txt"), Path(folder, "spoken")
         lines.write_text("\n".join(texts), encoding="utf-8")
+        start = time.perf_counter()
         if cli.main(["speak", model, "--file", str(lines), "-o", str(spoken), *options]):
             raise SystemExit(1)
+        print(f"speaking took {time.perf_counter() - start:.1f} s, compilation included")
         print(f"spoken: {word_errors(sorted(spoken.iterdir()), texts):.1%} word errors")
 
 

@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from jaxspeech.models.reflow.model import ReflowModel
     from jaxspeech.models.reflow.module import RectifiedFlow
     from jaxspeech.models.speaking import speak
+    from jaxspeech.models.wavenet.model import WaveNetModel
+    from jaxspeech.models.wavenet.module import WaveNet
     from jaxspeech.ops.alignment import generate_path, maximum_path
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "DiT",
     "DiTConfig",
@@ -32,6 +34,8 @@ __all__ = [
     "HifiGanModel",
     "RectifiedFlow",
     "ReflowModel",
+    "WaveNet",
+    "WaveNetModel",
     "audio",
     "generate_path",
     "load",
@@ -53,6 +57,8 @@ _HOMES = {
     "DiTConfig": "models.denoising.dit",
     "RectifiedFlow": "models.reflow.module",
     "ReflowModel": "models.reflow.model",
+    "WaveNet": "models.wavenet.module",
+    "WaveNetModel": "models.wavenet.model",
     "generate_path": "ops.alignment",
     "load": "models.loading",
     "maximum_path": "ops.alignment",

@@ -20,9 +20,12 @@ def fold_each(keys: Array, data: int | Array) -> Array:
     return jax.vmap(jax.random.fold_in, (0, None))(keys, data)
 
 
-def frame_noise(keys: Array, shape: tuple[int, ...]) -> Array:
-    """Normal noise `[batch, time, ...]`; each frame depends only on its row's key and its index."""
-    frame_keys = jax.vmap(lambda key: row_keys(key, shape[1]))(keys)
+def frame_noise(keys: Array, shape: tuple[int, ...], first: Array | int = 0) -> Array:
+    """Normal noise `[batch, time, ...]`; each frame depends only on its row's key and its index.
+
+    `first` is the first frame's index.
+    """
+    frame_keys = jax.vmap(fold_each, (None, 0), 1)(keys, first + jnp.arange(shape[1]))
     return jax.vmap(jax.vmap(lambda key: jax.random.normal(key, shape[2:], jnp.float32)))(
         frame_keys
     )

@@ -157,7 +157,7 @@ def test_a_new_run_learns_and_speaks_without_its_sources(stored, run):
     run("train", "recipe.yaml", "run_dir=new")
     assert losses("new")[-5:].mean() < 0.7 * losses("new")[0]
     glow = jaxspeech.load("../format_1_glow/run")
-    frames = glow.generate("Hi ho", "bob").durations.sum()
+    frames = glow.durations([glow.tokenizer("Hi ho").ids], speaker="bob").sum()
     shutil.rmtree("../format_1_glow")
 
     run("speak", "new", "Hi ho", "--prompt", VOICE, "--speaker", "bob", "-o", "hi.wav")

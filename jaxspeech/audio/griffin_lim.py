@@ -1,6 +1,5 @@
 """Mel to sound without a trained vocoder."""
 
-import dataclasses
 import functools
 
 import jax
@@ -9,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxspeech.audio.mel import MelSpec, convert_mel, filterbank
-from jaxspeech.audio.stft import hann_window, overlap_add, stft
+from jaxspeech.audio.stft import overlap_add, stft
 from jaxspeech.buckets import bucket_length, resize
 from jaxspeech.ops.masks import sequence_mask, zero_padding
 from jaxspeech.ops.precision import matmul
@@ -31,7 +30,7 @@ def griffin_lim(
     """
     batch, frames, _ = mel.shape
     mask = sequence_mask(jnp.full(batch, frames) if lengths is None else lengths, frames)
-    window = hann_window(spec.window, spec.n_fft)
+    window = spec.taper
     magnitude = zero_padding(_unmix(mel, spec), mask)
     coverage = jnp.maximum(overlap_add(mask[..., None] * window**2, spec.hop), 1e-3)
 
@@ -57,9 +56,7 @@ def _unmix(mel: Array, spec: MelSpec) -> Array:
     """Non-negative linear magnitudes that give this mel, by Richardson-Lucy iteration."""
     bank = jnp.asarray(filterbank(spec))
     # No signal within [-1, 1] comes near this ceiling; an untrained model's output would overflow.
-    target = jnp.exp(
-        jnp.minimum(convert_mel(mel, spec, dataclasses.replace(spec, log10=False)), 10)
-    )
+    target = jnp.exp(jnp.minimum(convert_mel(mel, spec, spec.natural), 10))
     weight = jnp.maximum(bank.sum(axis=1), _TINY)
 
     def improve(_: int, magnitude: Array) -> Array:

@@ -1,5 +1,6 @@
 """Mel spectrograms, and the spec that says which kind a model means."""
 
+import dataclasses
 import functools
 import math
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ import numpy as np
 from jax import Array
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from jaxspeech.audio.stft import hann_window, stft
+from jaxspeech.audio.stft import hann_window, sine_window, stft
 from jaxspeech.buckets import resize
 from jaxspeech.errors import InputError
 from jaxspeech.ops.precision import matmul
@@ -35,6 +36,10 @@ class MelSpec(Settings):
     floor: PositiveFloat = 1e-5
     centred: bool = False  # Tacotron centres frame i on sample i * hop; HiFi-GAN, half a hop later.
     log10: bool = False  # In place of the natural logarithm.
+    decibels: tuple[float, float] | None = None  # In place of either: this range becomes 0 to 1.
+    # Each bin's mean and spread, which are taken off last. Empty if there are some, but unknown.
+    statistics: tuple[tuple[float, PositiveFloat], ...] | None = None
+    lws: bool = False  # The lws package's window, with frame i starting at sample i * hop.
 
     def __post_init__(self) -> None:
         if not self.hop <= self.window <= self.n_fft:
@@ -47,30 +52,53 @@ class MelSpec(Settings):
                 f"fmax ({self.fmax:g}) must lie above fmin ({self.fmin:g}) and at or below "
                 f"half of sample_rate ({self.sample_rate})."
             )
+        if self.decibels and not self.decibels[0] < self.decibels[1]:
+            raise ValueError("decibels must be the lowest level and then the highest.")
+        if self.statistics and len(self.statistics) != self.bins:
+            raise ValueError(
+                f"statistics must be a mean and a spread for each of {self.bins} bins."
+            )
+
+    @property
+    def natural(self) -> "MelSpec":
+        """The same analysis, as plain natural logarithms."""
+        return dataclasses.replace(self, log10=False, decibels=None, statistics=None)
+
+    @property
+    def taper(self) -> np.ndarray:
+        """The window, `[n_fft]`."""
+        return (
+            sine_window(self.n_fft, self.hop) if self.lws else hann_window(self.window, self.n_fft)
+        )
 
     @property
     def margin(self) -> int:
         """How many samples a frame reaches before the hop that it stands for."""
+        if self.lws:
+            return 0
         return self.n_fft // 2 if self.centred else (self.n_fft - self.hop) // 2
 
     def frames(self, samples: int) -> int:
         return samples // self.hop + 1 if self.centred else max(samples // self.hop, 1)
 
     def describe(self) -> str:
+        scale = "decibel " if self.decibels else "log10 " if self.log10 else ""
         return (
-            f"{self.bins} {'log10 ' if self.log10 else ''}mel bins from {self.fmin:g} to "
-            f"{self.fmax:g} Hz at {self.sample_rate} Hz, hop {self.hop}, FFT {self.n_fft}"
+            f"{self.bins} {'' if self.statistics is None else 'standardised '}{scale}mel bins "
+            f"from {self.fmin:g} to {self.fmax:g} Hz at {self.sample_rate} Hz, "
+            f"hop {self.hop}, FFT {self.n_fft}"
         )
 
     def as_feature_settings(self) -> dict[str, Any]:
         """Without switches that are off, so that adding a switch leaves stored features valid."""
-        return {name: value for name, value in self.to_dict().items() if value is not False}
+        values = self.to_dict().items()
+        return {name: value for name, value in values if value is not False and value is not None}
 
 
 def check_compatible(source: MelSpec, target: MelSpec) -> None:
     """Refuses a mel that a model for another kind would turn into the wrong sound."""
     # Centring shifts the sound by half a hop, and a floor touches only what is inaudible.
-    fields = "sample_rate", "hop", "bins", "fmin", "fmax", "n_fft", "window"
+    fields = "sample_rate", "hop", "bins", "fmin", "fmax", "n_fft", "window", "lws"
     if differing := [name for name in fields if getattr(source, name) != getattr(target, name)]:
         given, wanted = (
             " and ".join(f"{name} = {getattr(spec, name):g}" for name in differing)
@@ -80,12 +108,33 @@ def check_compatible(source: MelSpec, target: MelSpec) -> None:
             f"The mel has {given}, but the vocoder was trained with {wanted}. "
             "Use a vocoder for this kind of mel."
         )
+    if source != target and () in (source.statistics, target.statistics):
+        raise InputError(
+            "This vocoder takes mels that are standardised by its corpus's statistics, and those "
+            "are not known. Add mel_mean and mel_scale to its hparams.json."
+        )
 
 
 def convert_mel(mel: Mel, source: MelSpec, target: MelSpec) -> Mel:
     """A mel of one kind as a mel of another, where the one follows from the other."""
+    if source == target:
+        return mel
     check_compatible(source, target)
-    return mel if source.log10 == target.log10 else mel * _LN10 ** (source.log10 - target.log10)
+    (scale, offset), (new_scale, new_offset) = _from_natural(source), _from_natural(target)
+    mel = (mel - offset) * (new_scale / scale) + new_offset
+    return mel.clip(0, 1) if target.decibels and not target.statistics else mel
+
+
+def _from_natural(spec: MelSpec) -> tuple[Any, Any]:
+    """What a natural logarithm is multiplied by, and what is then added."""
+    scale, offset = 1 / _LN10 if spec.log10 else 1.0, 0.0
+    if spec.decibels:
+        low, high = spec.decibels
+        scale, offset = 20 / _LN10 / (high - low), -low / (high - low)
+    if not spec.statistics:
+        return scale, offset
+    mean, spread = np.array(spec.statistics, np.float32).T
+    return scale / spread, (offset - mean) / spread
 
 
 def band_edges(spec: MelSpec) -> np.ndarray:
@@ -124,17 +173,22 @@ def _padding(samples: int, spec: MelSpec) -> tuple[tuple[int, int], Any]:
 
 @functools.partial(jax.jit, static_argnames="spec")
 def _analyse(padded: Array, spec: MelSpec) -> Array:
-    spectrum = stft(padded, hann_window(spec.window, spec.n_fft), spec.hop)
-    # Tacotron adds nothing under the root, but the gradient in silence needs a trace.
-    magnitude = jnp.sqrt(spectrum.real**2 + spectrum.imag**2 + (1e-24 if spec.centred else 1e-9))
+    spectrum = stft(padded, spec.taper, spec.hop)
+    # Only HiFi-GAN adds something under the root, but the gradient in silence needs a trace.
+    trace = 1e-24 if spec.centred or spec.decibels else 1e-9
+    magnitude = jnp.sqrt(spectrum.real**2 + spectrum.imag**2 + trace)
     mel = jnp.log(jnp.maximum(matmul(magnitude, jnp.asarray(filterbank(spec))), spec.floor))
-    return mel / _LN10 if spec.log10 else mel
+    return convert_mel(mel, spec.natural, spec)
 
 
 def mel_spectrogram(audio: np.ndarray, spec: MelSpec) -> np.ndarray:
     """`log_mel` of one `[samples]` recording, with one compilation for every length."""
-    frames = spec.frames(len(audio))
-    padded = np.pad(audio, *_padding(len(audio), spec)).astype(np.float32, copy=False)
+    return mel_of_padded(np.pad(audio, *_padding(len(audio), spec)), spec)
+
+
+def mel_of_padded(padded: np.ndarray, spec: MelSpec) -> np.ndarray:
+    """`[frames, bins]`: every frame that lies wholly within `[samples]`."""
+    frames, padded = (len(padded) - spec.n_fft) // spec.hop + 1, padded.astype(np.float32)
     block_samples = (_BLOCK_FRAMES - 1) * spec.hop + spec.n_fft
     blocks = [
         _analyse(resize(padded[start * spec.hop :], block_samples)[None], spec)

@@ -11,6 +11,12 @@ def hann_window(length: int, n_fft: int) -> np.ndarray:
     return np.pad(np.hanning(length + 1)[:-1], (left, n_fft - length - left)).astype(np.float32)
 
 
+def sine_window(n_fft: int, hop: int) -> np.ndarray:
+    """`[n_fft]`, scaled so that the squares of overlapping windows add up to one."""
+    sine = np.sin(np.pi * (np.arange(n_fft) + 0.5) / n_fft)
+    return (sine * np.sqrt(2 * hop / n_fft)).astype(np.float32)
+
+
 def stft(audio: Array, window: np.ndarray, hop: int) -> Array:
     """`[batch, samples]` to complex `[batch, (samples - n_fft) // hop + 1, n_fft // 2 + 1]`."""
     batch, samples = audio.shape

@@ -37,7 +37,9 @@ def add_model(parser: ArgumentParser) -> None:
 
 
 def add_vocoder(parser: ArgumentParser) -> None:
-    parser.add_argument("--vocoder", metavar="MODEL", help="such as a HiFi-GAN; else Griffin-Lim")
+    parser.add_argument(
+        "--vocoder", metavar="MODEL", help="a HiFi-GAN or WaveNet; else Griffin-Lim"
+    )
     parser.add_argument("--vocoder-config", help="as --config, for the vocoder")
 
 

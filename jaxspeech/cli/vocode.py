@@ -13,26 +13,30 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("input", metavar="IN", type=Path, help="a recording, or a mel as .npy")
     parser.add_argument("-o", "--output", type=Path, required=True, help="the sound file to write")
     parser.add_argument("--log", choices=["ln", "log10"], help="a .npy's scale, if not the model's")
+    shared.add_speaker(parser)
+    parser.add_argument("--temperature", type=float, help="of a WaveNet's draws; 0 is no noise")
+    parser.add_argument("--fold", type=int, help="segments for a WaveNet to make side by side")
+    parser.add_argument("--seed", type=int, default=0)
 
 
 def run(arguments: Namespace) -> None:
     from jaxspeech.audio.files import MEL_SUFFIX, read_audio, read_mel, write_audio
-    from jaxspeech.audio.mel import mel_spectrogram
-    from jaxspeech.buckets import resize, round_up
-    from jaxspeech.models.vocoder import check_vocoder, make_audible
+    from jaxspeech.models.inputs import options_of
+    from jaxspeech.models.vocoder import check_vocoder
 
     shared.check_sound_output(arguments.output, arguments.input)
     vocoder = jaxspeech.load(arguments.model, arguments.config)
     check_vocoder(vocoder)
-    spec, samples = vocoder.mel, None
+    spec, config = vocoder.mel, vocoder.config
+    given = {name: vars(arguments)[name] for name in ("temperature", "fold", "seed")}
+    given["speaker"] = shared.parse_speaker(arguments.speaker, getattr(config, "speakers", ()))
+    options = options_of(vocoder.generate, config.family, given)
     if arguments.input.suffix.lower() == MEL_SUFFIX:
-        mel = read_mel(arguments.input, spec.bins)
         if arguments.log:
-            spec = dataclasses.replace(spec, log10=arguments.log == "log10")
+            options["spec"] = dataclasses.replace(spec.natural, log10=arguments.log == "log10")
+        audio = vocoder.generate(read_mel(arguments.input, spec.bins)[None], **options).audio[0]
     else:
-        recording = read_audio(arguments.input, spec.sample_rate)
-        samples = len(recording)
-        mel = mel_spectrogram(resize(recording, round_up(samples, spec.hop)), spec)
-    audio = make_audible([mel], spec, vocoder)[0][:samples]
+        analysis = vocoder.analyse(read_audio(arguments.input, spec.sample_rate))
+        audio = analysis.as_recorded(vocoder.generate(analysis.mel[None], **options).audio[0])
     write_audio(arguments.output, audio, spec.sample_rate)
     print(f"Wrote {arguments.output} ({len(audio) / spec.sample_rate:.1f} s)")

@@ -1,6 +1,7 @@
 """Finds the weights in a training checkpoint, and gives them one spelling."""
 
 import dataclasses
+import functools
 import logging
 import re
 from collections.abc import Mapping
@@ -42,15 +43,20 @@ _WEIGHT_NORM_SPELLINGS = (
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
     path: Path
-    tensors: Tensors  # Without wrapper prefixes; floats are float32; weight norm is folded.
+    stored: Tensors  # Without wrapper prefixes, and with floats as float32.
     extras: Mapping[Any, Any]  # What else stands at the file's top level.
 
+    @functools.cached_property
+    def tensors(self) -> Tensors:
+        """The same with weight norm folded."""
+        return _fold_weight_norm(dict(self.stored), self.path)
+
     def has(self, *prefixes: str) -> bool:
-        return any(name.startswith(prefixes) for name in self.tensors)
+        return any(name.startswith(prefixes) for name in self.stored)
 
     def count(self, prefix: str) -> int:
         """How many numbered layers stand under `prefix`."""
-        under = (name.removeprefix(prefix) for name in self.tensors if name.startswith(prefix))
+        under = (name.removeprefix(prefix) for name in self.stored if name.startswith(prefix))
         return len({name.partition(".")[0] for name in under})
 
     def tensor(self, name: str, rank: int) -> np.ndarray:
@@ -80,7 +86,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         with np.errstate(all="ignore"):  # What is not finite is refused by name later.
             tensors[name] = np.asarray(tensor, None if is_whole else np.float32)
     extras = {key: value for key, value in content.items() if key not in (*_WEIGHT_SETS, *found)}
-    return Checkpoint(path, _fold_weight_norm(tensors, path), extras)
+    return Checkpoint(path, tensors, extras)
 
 
 def _find_weights(content: Any, depth: int) -> Tensors | None:

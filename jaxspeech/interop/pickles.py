@@ -48,6 +48,8 @@ class _Array(np.ndarray):
         _, shape, described, fortran_order, data = state
         if (dtype := described.numeric()) is None:
             return
+        if isinstance(data, str):  # Python 2 has one type for text and bytes.
+            data = data.encode(errors="surrogateescape")
         if math.prod(shape) * dtype.itemsize != len(data):
             raise ValueError(f"an array of shape {shape} holds {len(data)} bytes")
         checked: Any = 1, tuple(shape), dtype, bool(fortran_order), bytes(data)
@@ -87,7 +89,7 @@ def unpickle(
     persistent_load: Callable[[Any], Any] | None = None,
 ) -> Any:
     """Reads one pickle of plain data and NumPy arrays, with extra `builders` by dotted name."""
-    unpickler = _Unpickler(file, encoding="utf-8", errors="replace")
+    unpickler = _Unpickler(file, encoding="utf-8", errors="surrogateescape")
     unpickler.builders = {**_BUILDERS, **(builders or {})}
     if persistent_load:
         unpickler.persistent_load = persistent_load  # type: ignore[method-assign, assignment]

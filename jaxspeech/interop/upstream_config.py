@@ -40,6 +40,13 @@ class UpstreamConfig:
             raise ConfigError(f"{self.source} has no {dotted}. Give this checkpoint's own config.")
         return value
 
+    def number(self, dotted: str, default: float | None = None) -> Any:
+        """A value to calculate with. Without a default, it is required."""
+        value = self.require(dotted) if default is None else self.get(dotted, default)
+        if not (isinstance(value, int | float) and abs(value) < 1e9):
+            raise ConfigError(f"{self.source}: {dotted} must be a number, not {value!r:.60}.")
+        return value
+
     def check(self, dotted: str, found: object, checkpoint: Path) -> None:
         """Refuses a setting that contradicts what the tensors show."""
         if (stated := self.get(dotted)) is not None and stated != found:

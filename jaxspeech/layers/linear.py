@@ -1,10 +1,20 @@
 """A dense layer that follows the precision setting and starts as PyTorch's does."""
 
+from typing import NamedTuple
+
 import flax.linen as nn
 import jax
 from jax import Array
 
 from jaxspeech.ops.precision import Precision, matmul
+
+
+class Affine(NamedTuple):
+    kernel: Array  # [inputs, outputs]
+    bias: Array  # [outputs]
+
+    def __call__(self, x: Array, precision: Precision) -> Array:
+        return matmul(x, self.kernel, precision, self.bias)
 
 
 def torch_uniform(fan_in: int) -> nn.initializers.Initializer:

@@ -12,6 +12,19 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxspeech.buckets import bucket_length, resize, round_up
 
 
+def _mesh_for(batch: int) -> Mesh:
+    """As few local devices as take the batch in the shortest time."""
+    rows_per_device = -(-batch // jax.local_device_count())
+    return Mesh(np.array(jax.local_devices()[: -(-batch // rows_per_device)]), ("batch",))
+
+
+def place(arrays: Any, batch: int) -> Any:
+    """Spreads a pytree of `[batch, ...]` over the devices, with rows of zeros to fill them."""
+    mesh = _mesh_for(batch)
+    filled = jax.tree.map(lambda array: resize(array, round_up(batch, mesh.size)), arrays)
+    return jax.device_put(filled, NamedSharding(mesh, PartitionSpec("batch")))
+
+
 class Dispatcher:
     """Keeps one model's weights staged on the devices between calls."""
 
@@ -46,22 +59,16 @@ class Dispatcher:
             multiple: The padded length is a multiple of this.
         """
         batch, longest = len(lengths), int(lengths.max())
-        rows_per_device = -(-batch // jax.local_device_count())
-        devices = jax.local_devices()[: -(-batch // rows_per_device)]
-        rows, time = rows_per_device * len(devices), round_up(bucket_length(longest), multiple)
-        mesh = Mesh(np.array(devices), ("batch",))
-
-        inputs = {name: resize(array, rows, time) for name, array in sequences.items()}
-        inputs |= {
-            name: resize(array, rows) for name, array in {**items, "lengths": lengths}.items()
-        }
-        placed = jax.device_put(inputs, NamedSharding(mesh, PartitionSpec("batch")))
-        results = jax.device_get(function(self._weights(params, mesh), placed))
+        time = round_up(bucket_length(longest), multiple)
+        inputs = {name: resize(array, batch, time) for name, array in sequences.items()}
+        placed = place({**inputs, **items, "lengths": lengths}, batch)
+        results = jax.device_get(function(self.weights(params, batch), placed))
         return jax.tree.map(lambda result: result[:batch, :longest].copy(), results)
 
-    def _weights(self, params: Any, mesh: Mesh) -> Any:
+    def weights(self, params: Any, batch: int) -> Any:
+        """`stage(params)`, on the devices that `place` puts such a batch on."""
         # Users edit parameter trees in place. JAX arrays cannot change, so identity shows an edit.
-        leaves = jax.tree.leaves(params)
+        leaves, mesh = jax.tree.leaves(params), _mesh_for(batch)
         unchanged = all(map(operator.is_, leaves, self._source))
         if not (mesh == self._mesh and unchanged and all(isinstance(x, Array) for x in leaves)):
             self._staged = self._stage(jax.device_put(params, NamedSharding(mesh, PartitionSpec())))

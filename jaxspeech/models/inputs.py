@@ -1,7 +1,8 @@
 """Host-side checks of what users pass to `generate`. Under `jit`, JAX would clamp silently."""
 
+import inspect
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,16 @@ from jaxspeech.errors import InputError, some_of, suggest
 
 Speaker = str | int | Mapping[Any, float] | Sequence[Any] | np.ndarray | None
 """A name, a 0-based row or a mix `{name: weight}`: one for the batch, or one per item."""
+
+
+def options_of(
+    method: Callable[..., Any], family: str, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The options that are set, once it is clear that the family's `method` takes them all."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if foreign := given.keys() - inspect.signature(method).parameters.keys():
+        raise InputError(f"A {family} model takes no {some_of(sorted(foreign))}. Leave that out.")
+    return given
 
 
 def float_array(name: str, value: Any, **axes: int | None) -> np.ndarray:

@@ -68,6 +68,6 @@ def _import_checkpoint(path: Path, config: ConfigSource) -> Model[Any]:
             return model
     raise CheckpointError(
         f"{path} is not a model that jaxspeech knows: its tensors are "
-        f"{some_of(checkpoint.tensors, 3)}. It imports "
+        f"{some_of(checkpoint.stored, 3)}. It imports "
         f"{'; '.join(family.imports for family in FAMILIES.values())}."
     )

@@ -10,12 +10,14 @@ from jaxspeech.models.glow_tts.family import GLOW_TTS
 from jaxspeech.models.hifigan.family import HIFIGAN
 from jaxspeech.models.reflow.family import REFLOW
 from jaxspeech.models.task import Task
+from jaxspeech.models.wavenet.family import WAVENET
 
 FAMILIES: dict[str, Family] = {
     "diffusion": DIFFUSION,
     "glow-tts": GLOW_TTS,
     "hifigan": HIFIGAN,
     "reflow": REFLOW,
+    "wavenet": WAVENET,
 }
 
 

@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import inspect
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +11,7 @@ from tqdm.auto import tqdm
 
 from jaxspeech.audio.mel import MelSpec
 from jaxspeech.buckets import stack_padded
-from jaxspeech.errors import InputError, some_of
+from jaxspeech.errors import InputError
 from jaxspeech.models import inputs
 from jaxspeech.models.base import Config, Model
 from jaxspeech.models.vocoder import AudioResult, Vocoder, check_vocoder, make_audible
@@ -79,7 +78,8 @@ def speak_each(
 ) -> list[np.ndarray]:
     """`speak`, as one `[samples]` array for each text."""
     check_speaks(model)
-    reader, seed = _reader(model, options), inputs.whole_number("seed", seed, 0, 2**32 - 1)
+    reader = model.reader(**inputs.options_of(model.reader, model.config.family, options))
+    seed = inputs.whole_number("seed", seed, 0, 2**32 - 1)
     spec = reader.mel
     if vocoder is not None:
         check_vocoder(vocoder, spec)
@@ -91,24 +91,13 @@ def speak_each(
             group = places[first : first + _SENTENCES_AT_ONCE]
             seeds = np.array([(seed + number) % 2**32 for _, number in group])
             mels = _sample([sentences[place] for place in group], seeds, reader)
-            sounds += make_audible(mels, spec, vocoder)
+            sounds += make_audible(mels, spec, vocoder, seeds)
             progress.update(len(group))
 
     parts: list[list[np.ndarray]] = [[] for _ in texts]
     for (item, _), sound in zip(places, sounds, strict=True):
         parts[item].append(sound)
     return [_join(each, spec.sample_rate) for each in parts]
-
-
-def _reader(model: TextModel[Any], options: dict[str, Any]) -> Reader:
-    given = {name: value for name, value in options.items() if value is not None}
-    known = inspect.signature(model.reader).parameters
-    if foreign := given.keys() - known.keys():
-        raise InputError(
-            f"A {model.config.family} model takes no {some_of(sorted(foreign))}. "
-            f"Its options are: {some_of(known)}."
-        )
-    return model.reader(**given)
 
 
 def _sample(tokens: Sequence[np.ndarray], seeds: np.ndarray, reader: Reader) -> list[np.ndarray]:

@@ -34,6 +34,9 @@ class Task(abc.ABC):
     config: ModelConfig
     stores_text: ClassVar[bool] = False  # Whether its features depend on the transcripts.
 
+    def check_plan(self, plan: BatchPlan) -> None:  # noqa: B027
+        """Refuses, before any features are computed, batches that it could learn nothing from."""
+
     def recordings(self, path: Path) -> list[Recording]:
         return read_corpus(path)
 

@@ -1,5 +1,6 @@
 """The one precision setting, and what it means for a matrix product."""
 
+import math
 from typing import Literal
 
 import jax.numpy as jnp
@@ -28,7 +29,7 @@ def matmul(
     """`[..., inputs] @ [inputs, outputs] + bias`, computed and returned in the given precision."""
     dtype = compute_dtype(precision)
     # A plain 2-D product, and its gradient, is what every back end's fastest kernel expects.
-    rows = x.reshape(-1, x.shape[-1]).astype(dtype)
+    rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1]).astype(dtype)
     product = jnp.matmul(rows, kernel.astype(dtype), precision=matmul_precision(precision))
     product = product.reshape(*x.shape[:-1], kernel.shape[-1])
     return product if bias is None else product + bias.astype(dtype)

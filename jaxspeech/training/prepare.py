@@ -19,6 +19,7 @@ def prepare(recipe: Recipe) -> tuple[Task, FeatureStore, Sequence[Clip]]:
     The features are computed unless they are stored and up to date.
     """
     task, run = task_for(recipe.model), RunFolder(recipe.run_folder)
+    task.check_plan(recipe.batch_plan)
     recordings = task.recordings(recipe.data.location)
     # Before the features of another run are replaced.
     names = {recording.name for recording in recordings}

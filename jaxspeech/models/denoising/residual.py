@@ -11,20 +11,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 
-from jaxspeech.layers.linear import torch_uniform
+from jaxspeech.layers.linear import Affine, torch_uniform
 from jaxspeech.ops.activations import gated_tanh
 from jaxspeech.ops.convolution import Kernel, convolve, prepare_kernel
 from jaxspeech.ops.fusion import compute_once
 from jaxspeech.ops.masks import zero_padding
-from jaxspeech.ops.precision import Precision, compute_dtype, matmul
-
-
-class Affine(NamedTuple):
-    kernel: Array  # [inputs, outputs]
-    bias: Array  # [outputs]
-
-    def __call__(self, x: Array, precision: Precision) -> Array:
-        return matmul(x, self.kernel, precision, self.bias)
+from jaxspeech.ops.precision import Precision, compute_dtype
 
 
 class Layer(NamedTuple):

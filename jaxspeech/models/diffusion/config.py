@@ -89,8 +89,8 @@ class DiffusionConfig(DenoisingConfig):
             raise ValueError("exactly one of mel and output_width must be set.")
         if self.conditioner and not self.mel:
             raise ValueError("a conditioner needs a mel section.")
-        if self.mel and (self.mel.centred or self.mel.log10):
-            raise ValueError("mel.centred and mel.log10 are not for this family.")
+        if self.mel and (self.mel.centred or self.mel.lws or self.mel != self.mel.natural):
+            raise ValueError("mel.centred, mel.log10 and other scales are not for this family.")
         for bound in (self.diffusion.spec_min, self.diffusion.spec_max):
             if np.size(bound) not in (1, self.bins):
                 raise ValueError(f"spec_min and spec_max need 1 or {self.bins} values each.")

@@ -107,9 +107,10 @@ class GlowModel(TextModel[GlowConfig]):
         speaker: inputs.Speaker = None,
         length_scale: ArrayLike | None = None,
     ) -> np.ndarray:
-        """`generate`'s durations, `[batch, tokens]`, without its mel."""
+        """Frames per token, `[batch, tokens]`, to the nearest, where `generate` rounds up."""
         ids, counts = self._token_ids(None, tokens, lengths)
-        return self._planned(ids, counts, self._items(len(ids), speaker, length_scale))["durations"]
+        items = self._items(len(ids), speaker, length_scale)
+        return self._planned(ids, counts, items, round_up=False)["durations"]
 
     def reader(
         self,
@@ -143,8 +144,9 @@ class GlowModel(TextModel[GlowConfig]):
             raise InputError("length_scale must be above 0.")
         return items
 
-    def _planned(self, ids: np.ndarray, counts: np.ndarray, items: Arrays) -> Arrays:
-        planned = self._run(_plan, {"tokens": ids}, items, counts, _TOKEN_STEP)
+    def _planned(self, ids: np.ndarray, counts: np.ndarray, items: Arrays, round_up: bool = True) -> Arrays:
+        plan = functools.partial(_plan, round_up=round_up)
+        planned = self._run(plan, {"tokens": ids}, items, counts, _TOKEN_STEP)
         if not (longest := planned["durations"].sum(1).max()) <= MOST_FRAMES:
             raise InputError(
                 f"The speech would last {longest:.0f} frames, and the limit is {MOST_FRAMES}. "
@@ -230,12 +232,12 @@ def _stage_text(config: GlowConfig, params: Params) -> Any:
     return stage(GlowTTS(config), params, one[None], one, one, method="encode")
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _plan(config: GlowConfig, weights: Any, batch: dict[str, Array]) -> dict[str, Array]:
+@functools.partial(jax.jit, static_argnums=(0, 3))
+def _plan(config: GlowConfig, weights: Any, batch: dict[str, Array], round_up: bool) -> dict[str, Array]:
     prior, durations = (
         GlowTTS(config)
         .bind(weights[0])
-        .plan(batch["tokens"], batch["lengths"], batch["speaker"], batch["length_scale"])
+        .plan(batch["tokens"], batch["lengths"], batch["speaker"], batch["length_scale"], round_up)
     )
     return {"mean": prior.mean, "log_std": prior.log_std, "durations": durations}
 

@@ -105,10 +105,15 @@ class GlowTTS(nn.Module):
         lengths: Array,
         speaker: Array | None = None,
         length_scale: ArrayLike = 1.0,
+        round_up: bool = True,
     ) -> tuple[Prior, Array]:
-        """The prior, and each token's number of frames as float32 `[batch, tokens]`."""
+        """The prior, and each token's number of frames as float32 `[batch, tokens]`.
+
+        Rounding up, as upstream does, gives slower speech than the training alignments have.
+        """
         prior = self.encode(tokens, lengths, speaker)
-        durations = jnp.ceil(jnp.exp(prior.log_durations) * jnp.reshape(length_scale, (-1, 1)))
+        durations = jnp.exp(prior.log_durations) * jnp.reshape(length_scale, (-1, 1))
+        durations = jnp.ceil(durations) if round_up else jnp.round(durations)
         mask = sequence_mask(lengths, tokens.shape[1])
         durations = zero_padding(jnp.maximum(durations, 1), mask)
         # Less than one squeezed frame would be an empty mel.

@@ -37,7 +37,12 @@ class HifiGanModel(Vocoder[HifiGanConfig]):
         return self.config.mel
 
     def generate(
-        self, mel: ArrayLike, *, lengths: ArrayLike | None = None, spec: MelSpec | None = None
+        self,
+        mel: ArrayLike,
+        *,
+        lengths: ArrayLike | None = None,
+        spec: MelSpec | None = None,
+        seed: ArrayLike | None = None,
     ) -> AudioResult:
         array, frames = self._checked(mel, lengths, spec)
         # Items lie end to end with masked gaps, so nearly all chunks are full and of one shape.
