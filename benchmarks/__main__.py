@@ -13,7 +13,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import torch
 
-from benchmarks import alignment, diffusion, glow_tts, hifigan, reflow
+from benchmarks import alignment, diffusion, glow_tts, hifigan, reflow, wavenet
 from benchmarks.conditions import Conditions
 from jaxspeech.ops.precision import Precision
 
@@ -33,6 +33,7 @@ WORK = {
     "vocode": (hifigan.vocoding, "BATCHxFRAMES", "1x431 1x70 2x1300", "1x431 16x431"),
     "flow": (reflow.sampling, "BATCHxPOSITIONS", "1x128 1x1024 1x23 3x301", "1x128 32x128"),
     "train-flow": (reflow.training, "BATCHxPOSITIONS", "8x128", "32x128"),
+    "wavenet": (wavenet.generation, "BATCHxFRAMES", "1x16 32x8 5x13", "1x16 256x16"),
 }
 
 
@@ -56,7 +57,7 @@ def main() -> None:
         f"jax {jax.__version__} on {jax.devices()[0].device_kind}, "
         f"PyTorch {torch.__version__} on {conditions.device}."
     )
-    for family in (diffusion, glow_tts, hifigan, reflow):
+    for family in (diffusion, glow_tts, hifigan, reflow, wavenet):
         family.prove_peer()
     for name in asked or WORK:
         run, _, on_cpu, on_gpu = WORK[name]

@@ -15,7 +15,7 @@ model:
   network: {channels: 192, layers: 4, heads: 4, filter_channels: 256, condition_width: 96, reach: 32}
   style: {channels: 48}
   condition_dropout: 0.1
-  sampling: {steps: 8, guidance: 2.0}
+  sampling: {steps: 8, guidance: 3.0, noise_scale: 0.5}
 
 train:
   steps: 6000

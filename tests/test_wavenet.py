@@ -160,7 +160,9 @@ def test_draws_follow_their_distribution(kind, temperature):
     config, count = OutputConfig(kind=kind, size=6, log_scale_min=-3), 100_000
     outputs = np.array([0.5, -0.5, -0.4, 0.6, -1.5, -30], np.float32)
     draws = distributions.standard_draws(config, normal(count, 2))
-    values = np.asarray(distributions.draw(config, np.tile(outputs, (count, 1)), draws, temperature))
+    values = np.asarray(
+        distributions.draw(config, np.tile(outputs, (count, 1)), draws, temperature)
+    )
     if kind == "softmax":
         points, expected = np.linspace(-1, 1, 7)[1:], jax.nn.softmax(outputs / temperature).cumsum()
     else:

@@ -115,7 +115,9 @@ def test_a_standardised_mel_needs_its_statistics():
         reference.model.analyse(signal)
     mean, scale = np.linspace(-3, -1, 6), np.linspace(0.5, 2, 6)
     statistics = {"mel_mean": mean.tolist(), "mel_scale": scale.tolist()}
-    model = jaxspeech.load(reference.checkpoint, json.loads(reference.config.read_text()) | statistics)
+    model = jaxspeech.load(
+        reference.checkpoint, json.loads(reference.config.read_text()) | statistics
+    )
     assert_close(model.analyse(signal).mel, (reference.io["prep_mel"][0] - mean) / scale)
 
 

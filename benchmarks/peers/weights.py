@@ -20,7 +20,7 @@ class Weights(dict[str, Tensor]):
             array, gain = np.asarray(flat[key.ours])[own], flat.get(key.ours[:-6] + "gain")
             stored = array.T if key.layout.reversed_axes else array
             tensor = torch.tensor(stored.reshape(key.layout.stored_shape(array.shape)).copy())
-            if gain is None or not key.ours.endswith("kernel"):
+            if gain is None or not (key.ours.endswith("kernel") and key.stored.endswith("weight")):
                 weights[key.stored] = tensor
             else:
                 weights[f"{key.stored}_v"] = tensor

@@ -42,7 +42,7 @@ class GatedStack(nn.Module):
             mixed = dropout.at(i)(mixed, self.dropout)
             if condition is not None:
                 mixed += jnp.split(condition, self.layers, axis=-1)[i]
-            gated = gated_tanh(*jnp.split(checkpoint_name(mixed, WORTH_KEEPING), 2, axis=-1))
+            gated = gated_tanh(checkpoint_name(mixed, WORTH_KEEPING))
             is_last = i == self.layers - 1
             output = conv(channels if is_last else 2 * channels, name=f"output_{i}")(gated)
             x, skips = x + output[..., :channels], skips + output[..., -channels:]

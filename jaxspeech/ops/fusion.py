@@ -1,13 +1,16 @@
 """Steering XLA's fusion where it goes wrong."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+T = TypeVar("T")
 
-def compute_once(function: Callable[..., Array], *operands: Array, weights: Array) -> Array:
+
+def compute_once(function: Callable[..., T], *operands: Array, weights: Array) -> T:
     """`function(*operands)`, written to memory instead of being recomputed by each reader.
 
     XLA's CPU back end fuses a chain of cheap sums into every reader, so layer n of an unrolled

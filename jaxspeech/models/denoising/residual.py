@@ -46,8 +46,8 @@ def _apply(
     """The residual and the skip output, given the layer's own time and projected condition."""
     # Masking here makes an item's end look to the convolution as it would without padding.
     mixed = convolve(zero_padding(hidden + time[:, None], mask), layer.conv, dilation) + condition
-    gate, signal = jnp.split(checkpoint_name(mixed, "mixed"), 2, axis=-1)
-    gated, precision = gated_tanh(signal, gate), layer.conv.precision
+    gated = gated_tanh(checkpoint_name(mixed, "mixed"), gate_first=True)
+    precision = layer.conv.precision
     return layer.residual(gated, precision), layer.skip(gated, precision)
 
 

@@ -144,7 +144,9 @@ class GlowModel(TextModel[GlowConfig]):
             raise InputError("length_scale must be above 0.")
         return items
 
-    def _planned(self, ids: np.ndarray, counts: np.ndarray, items: Arrays, round_up: bool = True) -> Arrays:
+    def _planned(
+        self, ids: np.ndarray, counts: np.ndarray, items: Arrays, round_up: bool = True
+    ) -> Arrays:
         plan = functools.partial(_plan, round_up=round_up)
         planned = self._run(plan, {"tokens": ids}, items, counts, _TOKEN_STEP)
         if not (longest := planned["durations"].sum(1).max()) <= MOST_FRAMES:
@@ -233,7 +235,9 @@ def _stage_text(config: GlowConfig, params: Params) -> Any:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 3))
-def _plan(config: GlowConfig, weights: Any, batch: dict[str, Array], round_up: bool) -> dict[str, Array]:
+def _plan(
+    config: GlowConfig, weights: Any, batch: dict[str, Array], round_up: bool
+) -> dict[str, Array]:
     prior, durations = (
         GlowTTS(config)
         .bind(weights[0])

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 from tqdm.auto import tqdm
 
@@ -130,7 +131,8 @@ class WaveNetModel(Vocoder[WaveNetConfig]):
         )
         with bar:
             for chunk in self._chunks(request):
-                audio[:, done : (done := done + chunk.shape[1])] = chunk
+                audio[:, done : done + chunk.shape[1]] = chunk
+                done += chunk.shape[1]
                 bar.update(chunk.shape[1])
         return audio
 
@@ -152,7 +154,8 @@ class WaveNetModel(Vocoder[WaveNetConfig]):
     def _chunks(self, request: _Request) -> Iterator[np.ndarray]:
         config, batch, longest = self.config, len(request.samples), int(request.samples.max())
         weights, size = self._dispatcher.weights(self.params, batch), _chunk_size(config)
-        state, items = place((initial_state(config, batch), request.items), batch)
+        items = place(request.items, batch)
+        state = _placed_state(config, items["seeds"])
         for start in range(0, longest, size):
             given = items | place(self._window(request, start, size), batch)
             state, audio = _advance(config, weights, state, given)
@@ -192,6 +195,16 @@ def _chunk_size(config: WaveNetConfig) -> int:
     return round_up(CHUNK, math.lcm(config.mel.hop, BLOCK))
 
 
+def _placed_state(config: WaveNetConfig, like: Any) -> State:
+    """For the rows of a placed array, and on their devices."""
+    mesh, (rows,) = like.sharding.mesh, like.sharding.spec
+    by_rank = {0: PartitionSpec(), 1: PartitionSpec(rows), 3: PartitionSpec(None, rows)}
+    state = initial_state(config, len(like))
+    return jax.device_put(
+        state, jax.tree.map(lambda x: NamedSharding(mesh, by_rank[x.ndim]), state)
+    )
+
+
 def _stage(config: WaveNetConfig, params: Params) -> tuple[Params, Stepper]:
     return params, _stepper(config, params)
 
@@ -206,12 +219,12 @@ def _advance(
     config: WaveNetConfig, weights: tuple[Params, Stepper], state: State, given: dict[str, Array]
 ) -> tuple[State, Array]:
     """One chunk. Its shapes never change, so one program serves every length."""
-    (params, stepper), batch, size = weights, len(state.time), _chunk_size(config)
+    (params, stepper), batch, size = weights, len(state.signal), _chunk_size(config)
     module, condition = WaveNet(config).bind({"params": params}), jnp.zeros((batch, size, 0))
     if config.upsampler:
         margin = config.upsampler.reach * config.mel.hop
         condition = module.upsample(given["mel"], given["mask"])[:, margin : margin + size]
-    noise = frame_noise(seeded_keys(given["seeds"]), (batch, size, 2), state.time[0])
+    noise = frame_noise(seeded_keys(given["seeds"]), (batch, size, 2), state.time)
     if "noise" in given:
         noise = noise.at[..., 0].set(given["noise"])
     voices = module.voices(given["speaker"])

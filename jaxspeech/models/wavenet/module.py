@@ -119,14 +119,13 @@ class WaveNet(nn.Module):
     def network(self) -> Network:
         """The weights, with weight norm folded."""
         sizes, (conv, bias) = self.config.network, self.conv()
-        known = conv[:, :-1].reshape(len(conv), -1, conv.shape[-1])
-        if self.config.upsampler:
-            condition = self.condition()
-            known, bias = jnp.concatenate([known, condition.kernel], 1), bias + condition.bias
+        past = conv[:, :-1].reshape(len(conv), -1, conv.shape[-1])
+        kernel, more = self.condition() if self.config.upsampler else (past[:, :0], 0)
         projections: tuple[Affine | None, Affine | None] = None, None
         if sizes.projections:
             projections = self.residual(), self.skip()
-        layers = Layer(conv[:, -1], known, bias, *projections, jnp.asarray(_skip_weights(sizes)))
+        shares = jnp.asarray(_skip_weights(sizes))
+        layers = Layer(conv[:, -1], past, Affine(kernel, bias + more), *projections, shares)
         return Network(self.config, self.embedding(), layers, [dense() for dense in self.head])
 
     def stepper(self) -> Stepper:

@@ -22,24 +22,24 @@ class Layer(NamedTuple):
     """One layer's weights or, with a leading axis, every layer's. Units are a gate's inputs."""
 
     present: Array  # [channels, units]
-    known: Array  # [(filter_size - 1) * channels + bins, units]: earlier taps, then the condition
-    bias: Array  # [units]
+    past: Array  # [(filter_size - 1) * channels, units]
+    condition: Affine  # Its bias includes the convolution's.
     residual: Affine | None
     skip: Affine | None
     skip_weight: Array  # []
 
-    def ahead(self, taps: list[Array], voice: Array | None, precision: Precision) -> Array:
-        """The part of `[batch, time, units]` that is known before the present input is.
+    def of_past(self, taps: list[Array], precision: Precision) -> Array:
+        """What the earlier inputs, oldest first, add to the units."""
+        return matmul(jnp.concatenate(taps, -1), self.past, precision)
 
-        `taps` are the earlier inputs, oldest first, and the condition. `voice` is `[batch, units]`.
-        """
-        bias = self.bias if voice is None else self.bias + voice[:, None]
-        return matmul(jnp.concatenate(taps, -1), self.known, precision, bias)
+    def of_condition(self, condition: Array, voice: Array | None, precision: Precision) -> Array:
+        """What `[time, batch, bins]` and a `[batch, units]` voice add to them."""
+        units = self.condition(condition, precision)
+        return units if voice is None else units + voice
 
-    def __call__(self, x: Array, ahead: Array, precision: Precision) -> tuple[Array, Array]:
-        """The next layer's input, and this layer's share of the skip sum."""
-        mixed = checkpoint_name(matmul(x, self.present, precision) + ahead, "mixed")
-        gated = gated_tanh(*jnp.split(mixed, 2, axis=-1))
+    def __call__(self, x: Array, known: Array, precision: Precision) -> tuple[Array, Array]:
+        """The next layer's input and this layer's skip, given the sum of those two."""
+        gated = gated_tanh(checkpoint_name(matmul(x, self.present, precision) + known, "mixed"))
         residual, skip = (p(gated, precision) if p else gated for p in (self.residual, self.skip))
         return (x + residual) * math.sqrt(0.5), self.skip_weight * skip
 
@@ -68,7 +68,7 @@ class Network:
         return last(x, "float32")
 
     def __call__(self, signal: Array, condition: Array, voices: Array | None) -> Array:
-        """Teacher forcing: `[batch, time]` to `[batch, time, size]`, each output for the next value.
+        """Teacher forcing: `[batch, time]` to `[batch, time, size]`, each for the next value.
 
         `condition` is `[batch, time, bins]`, and `voices` `[layers, batch, units]`.
         """
@@ -83,14 +83,15 @@ class Network:
         )
         def run(carry: tuple[Array, Array], own: Any) -> tuple[tuple[Array, Array], None]:
             (x, skips), (layer, dilation, voice) = carry, own
-            padded = jnp.pad(x, ((0, 0), (longest, 0), (0, 0)))
-            taps = [
-                lax.dynamic_slice_in_dim(padded, longest - lag * dilation, time, axis=1)
-                for lag in range(sizes.filter_size - 1, 0, -1)
-            ]
-            x, skip = layer(x, layer.ahead([*taps, condition], voice, precision), precision)
+            padded = jnp.pad(x, ((longest, 0), (0, 0), (0, 0)))
+            lags = range(sizes.filter_size - 1, 0, -1)
+            taps = [lax.dynamic_slice_in_dim(padded, longest - n * dilation, time) for n in lags]
+            known = layer.of_past(taps, precision) + layer.of_condition(condition, voice, precision)
+            x, skip = layer(x, known, precision)
             return (x, skips + skip), None
 
-        start = self.embed(signal), jnp.zeros((*signal.shape, len(self.head[0].kernel)))
-        (_, skips), _ = lax.scan(run, start, (self.layers, np.array(sizes.dilations), voices))
-        return self.read_out(skips)
+        # Time leads, which makes each tap one run of memory.
+        x, condition = self.embed(signal.T), condition.swapaxes(0, 1)
+        skips = jnp.zeros((*x.shape[:2], len(self.head[0].kernel)))
+        (_, skips), _ = lax.scan(run, (x, skips), (self.layers, np.array(sizes.dilations), voices))
+        return self.read_out(skips).swapaxes(0, 1)

@@ -25,7 +25,7 @@ def import_checkpoint(checkpoint: Checkpoint, given: ConfigSource) -> WaveNetMod
         return None
     upstream = UpstreamConfig.beside(checkpoint.path, "hparams.json", given)
     is_old = _is_old(checkpoint, upstream)
-    values = {
+    values: dict[str, Any] = {
         "mel": _mel(upstream, is_old),
         "peak": upstream.get("rescaling_max", 0.999) if upstream.get("rescaling", is_old) else None,
         "network": _network(checkpoint, upstream, is_old),

@@ -16,18 +16,20 @@ from jax import Array, lax
 from jaxspeech.models.wavenet import coding, distributions
 from jaxspeech.models.wavenet.config import WaveNetConfig
 from jaxspeech.models.wavenet.network import Layer, Network
+from jaxspeech.ops.fusion import compute_once
 
-BLOCK = 16
+BLOCK = 8
 """Samples whose conditions and distant taps are projected in one product, before their turn."""
+_LONGEST_FUSED_SUM = 5  # Layers. See `compute_once`.
 
 
 class State(NamedTuple):
-    """All that streams remember. Every array leads with the batch."""
+    """All that streams remember."""
 
-    time: Array  # [batch]: the samples so far, the same for all
+    time: Array  # []: the samples so far
     signal: Array  # [batch]: the last sample as the network reads it,
     audio: Array  # [batch]: and as sound
-    near: Array  # [batch, rows, channels]: the earlier inputs of layers that reach into a block,
+    near: Array  # [rows, batch, channels]: the earlier inputs of layers that reach into a block,
     far: Array  # and those of the others
 
 
@@ -35,7 +37,7 @@ class State(NamedTuple):
 class _Rings:
     """Some layers' earlier inputs, in one array. Each layer's rows are a ring of their own."""
 
-    layers: np.ndarray
+    layers: list[int]
     dilations: np.ndarray
     lags: int
 
@@ -43,35 +45,41 @@ class _Rings:
     def near_and_far(cls, config: WaveNetConfig) -> list["_Rings"]:
         dilations, lags = np.array(config.network.dilations), config.network.filter_size - 1
         groups = dilations < BLOCK, dilations >= BLOCK
-        return [cls(np.flatnonzero(group), dilations[group], lags) for group in groups]
+        return [cls(np.flatnonzero(group).tolist(), dilations[group], lags) for group in groups]
 
     @property
     def sizes(self) -> np.ndarray:
         return self.lags * self.dilations
 
-    def read(self, rings: Array, times: Array) -> list[Array]:
-        """The taps of `[n]` times, oldest first, each `[layers, batch, n, channels]`."""
-        lags = range(self.lags, 0, -1)
-        rows = [self._rows(times - lag * self.dilations[:, None]) for lag in lags]
-        return [rings.at[:, each].get(mode="promise_in_bounds").swapaxes(0, 1) for each in rows]
+    def read(self, rings: Array, times: Array) -> dict[int, list[Array]]:
+        """Each layer's taps at `[...]` times, oldest first, each `[..., batch, channels]`."""
+        rows = (self._rows(times, lag) for lag in range(self.lags, 0, -1))
+        taps = [rings.at[jnp.moveaxis(each, -1, 0)].get(mode="promise_in_bounds") for each in rows]
+        return {layer: [tap[i] for tap in taps] for i, layer in enumerate(self.layers)}
 
     def write(self, rings: Array, times: Array, inputs: Array) -> Array:
-        """`inputs` is `[batch, layers, n, channels]`."""
-        cells = rings.at[:, self._rows(times)]
+        """`inputs` is `[..., layers, batch, channels]`."""
+        cells = rings.at[self._rows(times, 0)]
         return cells.set(inputs, unique_indices=True, mode="promise_in_bounds")
 
-    def _rows(self, times: Array) -> Array:
-        return (self.sizes.cumsum() - self.sizes)[:, None] + times % self.sizes[:, None]
+    def pick(self, inputs: list[Array]) -> Array:
+        """Every layer's `[batch, channels]` to these layers' `[layers, batch, channels]`."""
+        own = [inputs[layer] for layer in self.layers]
+        return jnp.stack(own) if own else jnp.zeros((0, *inputs[0].shape))
+
+    def _rows(self, times: Array, lag: int) -> Array:
+        starts = self.sizes.cumsum() - self.sizes
+        return starts + (times[..., None] - lag * self.dilations) % self.sizes
 
 
 def initial_state(config: WaveNetConfig, batch: int) -> State:
-    """Before the first sample, on the host."""
+    """Silence, before the first sample."""
     near, far = (
-        np.zeros((batch, rings.sizes.sum(), config.network.channels), np.float32)
+        jnp.zeros((rings.sizes.sum(), batch, config.network.channels), jnp.float32)
         for rings in _Rings.near_and_far(config)
     )
-    zeros: Any = np.zeros(batch, np.float32)
-    return State(zeros.astype(np.int32), zeros, zeros, *map(jnp.asarray, (near, far)))
+    signal, audio = jnp.zeros((2, batch), jnp.float32)
+    return State(jnp.zeros((), jnp.int32), signal, audio, near, far)
 
 
 @flax.struct.dataclass
@@ -122,62 +130,42 @@ class Stepper:
         """`choose` takes a step's outputs and part of `given` to the next signal and a result."""
         config, (batch, samples, _) = self.network.config, condition.shape
         (near, far), precision = _Rings.near_and_far(config), config.precision
-        size, channels = math.gcd(samples, BLOCK), config.network.channels
+        size = math.gcd(samples, BLOCK)
 
-        def step(carry: Any, own: Any) -> tuple[Any, Any]:
-            (signal, rings), (time, aheads, given) = carry, own
-            taps = near.read(rings, time[None])
-            x, inputs, skips = self.network.embed(signal), [], 0
-            for i, layer in enumerate(self.layers):
-                ahead = aheads[i]
-                if i in near.layers:
-                    past = jnp.concatenate(
-                        [tap[list(near.layers).index(i), :, 0] for tap in taps], -1
-                    )
-                    ahead = ahead + past @ layer.known[: past.shape[-1]]
-                inputs.append(x)
-                x, skip = layer(x, ahead, precision)
-                skips += skip
-            inputs = jnp.stack(inputs, 1)
-            signal, result = choose(self.network.read_out(skips), given)
-            return (signal, near.write(rings, time[None], inputs[:, near.layers, None])), (
-                inputs[:, far.layers],
-                result,
-            )
+        def step(state: State, own: Any) -> tuple[State, Any]:
+            known, given = own
+            for i, taps in near.read(state.near, state.time).items():
+                known[i] += self.layers[i].of_past(taps, precision)
+            inputs, outputs = self._through_layers(state.signal, known)
+            signal, result = choose(outputs, given)
+            rings = near.write(state.near, state.time, near.pick(inputs))
+            state = state._replace(time=state.time + 1, signal=signal, near=rings)
+            return state, (far.pick(inputs), result)
 
         def block(state: State, own: Any) -> tuple[State, Array]:
-            condition, given = own
-            times = state.time[0] + jnp.arange(size)
-            taps, aheads = far.read(state.far, times), []
-            for i, layer in enumerate(self.layers):
-                voice = None if voices is None else voices[i]
-                if i in far.layers:
-                    aheads.append(
-                        layer.ahead(
-                            [*(tap[list(far.layers).index(i)] for tap in taps), condition],
-                            voice,
-                            precision,
-                        ).swapaxes(0, 1)
-                    )
-                else:
-                    aheads.append(
-                        layer._replace(known=layer.known[near.lags * channels :])
-                        .ahead([condition], voice, precision)
-                        .swapaxes(0, 1)
-                    )
-            (signal, rings), (inputs, results) = lax.scan(
-                step, (state.signal, state.near), (times, aheads, given.swapaxes(0, 1))
-            )
-            return State(
-                state.time + size,
-                signal,
-                state.audio,
-                rings,
-                far.write(state.far, times, inputs.transpose(1, 2, 0, 3)),
-            ), results
+            (condition, given), times = own, state.time + jnp.arange(size)
+            known = [
+                layer.of_condition(condition, None if voices is None else voices[i], precision)
+                for i, layer in enumerate(self.layers)
+            ]
+            for i, taps in far.read(state.far, times).items():
+                known[i] += self.layers[i].of_past(taps, precision)
+            state, (inputs, results) = lax.scan(step, state, (known, given))
+            return state._replace(far=far.write(state.far, times, inputs)), results
 
         def in_blocks(x: Array) -> Array:
-            return x.reshape(batch, samples // size, size, *x.shape[2:]).swapaxes(0, 1)
+            return x.swapaxes(0, 1).reshape(samples // size, size, batch, *x.shape[2:])
 
         state, results = lax.scan(block, state, (in_blocks(condition), in_blocks(given)))
         return state, results.reshape(samples, *results.shape[2:]).swapaxes(0, 1)
+
+    def _through_layers(self, signal: Array, known: list[Array]) -> tuple[list[Array], Array]:
+        """Each layer's input, and the network's outputs."""
+        x, inputs, skips = self.network.embed(signal), [], jnp.zeros(())
+        for number, (layer, own) in enumerate(zip(self.layers, known, strict=True), 1):
+            inputs.append(x)
+            x, skip = layer(x, own, self.network.config.precision)
+            skips += skip
+            if number % _LONGEST_FUSED_SUM == 0:
+                x, skips = compute_once(lambda *sums: sums, x, skips, weights=layer.condition.bias)
+        return inputs, self.network.read_out(skips)

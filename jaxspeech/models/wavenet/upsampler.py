@@ -1,6 +1,7 @@
 """From a mel's frames to a condition for every sample."""
 
 import functools
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from jaxspeech.models.wavenet.weights import Weights
 from jaxspeech.ops.masks import zero_padding
 from jaxspeech.ops.precision import matmul
 
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "overlapping": functools.partial(nn.leaky_relu, negative_slope=0.4),
     "transposed": nn.relu,
     "smoothed": lambda x: x,
