@@ -15,11 +15,11 @@ model:
   output: {kind: logistic, size: 9, gain: 0.55, preemphasis: 0.85, mu: 255}
 
 train:
-  steps: 6000
+  steps: 4000
   batch_size: 6
-  learning_rate: 3.0e-3
+  learning_rate: 2.0e-3
   warmup_steps: 100
-  halve_every: 2000
+  halve_every: 1000
   max_grad_norm: 1.0
   validate_every: 2000
   save_every: 500

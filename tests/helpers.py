@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import jax
@@ -57,6 +58,11 @@ def tone(hz, seconds, rate=22050):
     """A buzz with ten harmonics, peaking near 0.3."""
     phase = 2 * np.pi * hz * np.arange(int(seconds * rate)) / rate
     return sum(0.15 / k * np.sin(k * phase) for k in range(1, 11)).astype(np.float32)
+
+
+def losses(run):
+    lines = map(json.loads, Path(run, "metrics.jsonl").read_text().splitlines())
+    return np.array([line["loss"] for line in lines if "loss" in line])
 
 
 def assert_same_params(actual, expected):

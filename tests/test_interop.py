@@ -61,6 +61,15 @@ def test_safetensors(read, dtype):
     np.testing.assert_array_equal(tensors["w"], BASE, strict=True)
 
 
+def test_a_python_2_pickle_keeps_its_bytes(read):
+    """Python 2 writes an array's bytes as a string."""
+    data = BASE.tobytes()
+    modern = pickle.dumps({"w": BASE}, 3)
+    old = modern.replace(b"C" + bytes([len(data)]) + data, b"U" + bytes([len(data)]) + data)
+    assert old != modern and max(data) > 127
+    np.testing.assert_array_equal(read(old)["w"], BASE, strict=True)
+
+
 @pytest.mark.parametrize("protocol", [2, 4, 5])
 def test_paddle_pickle(read, protocol):
     content = {

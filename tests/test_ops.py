@@ -7,6 +7,7 @@ import pytest
 from jax import lax
 
 from jaxspeech.buckets import bucket_length
+from jaxspeech.ops.activations import gated_tanh
 from jaxspeech.ops.attention import attend
 from jaxspeech.ops.convolution import convolve, convolve_transposed, prepare_kernel, split_phases
 from jaxspeech.ops.dropout import Dropout
@@ -60,6 +61,11 @@ def test_every_form_of_convolution_and_its_gradient(
     )
     for ours_part, expected_part in zip(actual, expected, strict=True):
         assert_close(ours_part, expected_part, 1e-5)
+
+
+def test_gated_tanh():
+    signal, gate = 5 * normal(3, 7), 5 * normal(1, 7)
+    assert_close(gated_tanh(signal, gate), np.tanh(signal) / (1 + np.exp(-gate)), 1e-6)
 
 
 def test_buckets_are_few_and_waste_little():

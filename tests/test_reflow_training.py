@@ -1,8 +1,6 @@
 """Training a rectified flow: on arrays with a known distribution, and to speak."""
 
-import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +13,7 @@ from jaxspeech.data.corpus import read_array_corpus
 from jaxspeech.data.prompted import PromptedBatches
 from jaxspeech.data.store import FeatureStore, prepare_features
 from jaxspeech.errors import InputError
-from tests.helpers import DATA, SPEECH, assert_close, normal, tone
+from tests.helpers import DATA, SPEECH, assert_close, losses, normal, tone
 
 MEANS, SPREAD = np.array([[-1.0, 1.0], [1.0, -1.0]]), 0.7
 NETWORK = [
@@ -33,11 +31,6 @@ TOY = [
     *("data.crop_frames=8", "data.prompt_frames=2", "train.halve_every=150"),
 ]
 VOICE = SPEECH / "wavs/synthetic-01.flac"
-
-
-def losses(run):
-    lines = map(json.loads, Path(run, "metrics.jsonl").read_text().splitlines())
-    return np.array([line["loss"] for line in lines if "loss" in line])
 
 
 @pytest.fixture(scope="module")

@@ -41,12 +41,21 @@ def add_vocoder(parser: ArgumentParser) -> None:
         "--vocoder", metavar="MODEL", help="a HiFi-GAN or WaveNet; else Griffin-Lim"
     )
     parser.add_argument("--vocoder-config", help="as --config, for the vocoder")
+    parser.add_argument("--vocoder-speaker", help="a name, for a WaveNet with several")
 
 
 def load_vocoder(arguments: Namespace) -> Any:
     if arguments.vocoder is None:
         return None
-    return jaxspeech.load(arguments.vocoder, arguments.vocoder_config)
+    vocoder, speaker = (
+        jaxspeech.load(arguments.vocoder, arguments.vocoder_config),
+        arguments.vocoder_speaker,
+    )
+    if speaker is None:
+        return vocoder
+    if not hasattr(vocoder, "with_speaker"):
+        raise InputError(f"{arguments.vocoder} has no speakers. Leave --vocoder-speaker out.")
+    return vocoder.with_speaker(speaker)
 
 
 def add_speaker(parser: ArgumentParser) -> None:

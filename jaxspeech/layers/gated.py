@@ -8,7 +8,7 @@ from jax import Array
 from jax.ad_checkpoint import checkpoint_name
 
 from jaxspeech.layers.convolution import Conv
-from jaxspeech.ops.activations import gated_tanh
+from jaxspeech.ops.activations import gated_halves
 from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
 from jaxspeech.ops.masks import zero_padding
 from jaxspeech.ops.precision import Precision
@@ -42,7 +42,7 @@ class GatedStack(nn.Module):
             mixed = dropout.at(i)(mixed, self.dropout)
             if condition is not None:
                 mixed += jnp.split(condition, self.layers, axis=-1)[i]
-            gated = gated_tanh(checkpoint_name(mixed, WORTH_KEEPING))
+            gated = gated_halves(checkpoint_name(mixed, WORTH_KEEPING))
             is_last = i == self.layers - 1
             output = conv(channels if is_last else 2 * channels, name=f"output_{i}")(gated)
             x, skips = x + output[..., :channels], skips + output[..., -channels:]

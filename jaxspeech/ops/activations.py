@@ -5,8 +5,13 @@ import numpy as np
 from jax import Array
 
 
-def gated_tanh(mixed: Array, gate_first: bool = False) -> Array:
-    """WaveNet's gated unit: the tanh of one half of `[..., 2n]` times the sigmoid of the other."""
+def gated_tanh(signal: Array, gate: Array) -> Array:
+    """WaveNet's gated unit (van den Oord et al. 2016, arXiv:1609.03499, equation 2)."""
+    return gated_halves(jnp.concatenate(jnp.broadcast_arrays(signal, gate), axis=-1))
+
+
+def gated_halves(mixed: Array, gate_first: bool = False) -> Array:
+    """The tanh of one half of `[..., 2n]` times the sigmoid of the other."""
     # A sigmoid is a tanh at half the slope, so one pass serves both halves.
     order = slice(None, None, -1 if gate_first else 1)
     slopes = np.repeat([1, 0.5][order], mixed.shape[-1] // 2).astype(mixed.dtype)

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 
 from jaxspeech.layers.linear import Affine, torch_uniform
-from jaxspeech.ops.activations import gated_tanh
+from jaxspeech.ops.activations import gated_halves
 from jaxspeech.ops.convolution import Kernel, convolve, prepare_kernel
 from jaxspeech.ops.fusion import compute_once
 from jaxspeech.ops.masks import zero_padding
@@ -46,7 +46,7 @@ def _apply(
     """The residual and the skip output, given the layer's own time and projected condition."""
     # Masking here makes an item's end look to the convolution as it would without padding.
     mixed = convolve(zero_padding(hidden + time[:, None], mask), layer.conv, dilation) + condition
-    gated = gated_tanh(checkpoint_name(mixed, "mixed"), gate_first=True)
+    gated = gated_halves(checkpoint_name(mixed, "mixed"), gate_first=True)
     precision = layer.conv.precision
     return layer.residual(gated, precision), layer.skip(gated, precision)
 

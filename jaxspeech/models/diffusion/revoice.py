@@ -83,4 +83,4 @@ def revoice(
     # Few training sets hold true silence, so a model would fill it with breath or babble.
     sounding = np.convolve(features["volume"] > SILENT_VOLUME, np.ones(2 * _SILENCE_MARGIN + 1))
     mel[sounding[_SILENCE_MARGIN:-_SILENCE_MARGIN] == 0] = np.log(spec.floor)
-    return make_audible([mel], spec, vocoder)[0][: len(audio)]
+    return make_audible([mel], spec, vocoder, options.get("seed"))[0][: len(audio)]

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -60,6 +60,12 @@ class WaveNetModel(Vocoder[WaveNetConfig]):
                 "In Python, generate(lengths=[samples]) draws its sound."
             )
         return self.config.mel
+
+    def with_speaker(self, name: str) -> Self:
+        """The same model with a default speaker, as `speak` and `revoice` need of their vocoder."""
+        inputs.speaker_weights(name, self.config.speakers, 1)
+        sampling = dataclasses.replace(self.config.sampling, speaker=name)
+        return dataclasses.replace(self, config=dataclasses.replace(self.config, sampling=sampling))
 
     def analyse(self, recording: np.ndarray) -> Analysis:
         return features.analyse(recording, self.config)

@@ -14,7 +14,7 @@ from jax.ad_checkpoint import checkpoint_name
 from jaxspeech.layers.linear import Affine
 from jaxspeech.models.wavenet.coding import quantise
 from jaxspeech.models.wavenet.config import WaveNetConfig
-from jaxspeech.ops.activations import gated_tanh
+from jaxspeech.ops.activations import gated_halves
 from jaxspeech.ops.precision import Precision, matmul
 
 
@@ -39,7 +39,7 @@ class Layer(NamedTuple):
 
     def __call__(self, x: Array, known: Array, precision: Precision) -> tuple[Array, Array]:
         """The next layer's input and this layer's skip, given the sum of those two."""
-        gated = gated_tanh(checkpoint_name(matmul(x, self.present, precision) + known, "mixed"))
+        gated = gated_halves(checkpoint_name(matmul(x, self.present, precision) + known, "mixed"))
         residual, skip = (p(gated, precision) if p else gated for p in (self.residual, self.skip))
         return (x + residual) * math.sqrt(0.5), self.skip_weight * skip
 

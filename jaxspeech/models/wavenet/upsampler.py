@@ -65,10 +65,8 @@ class Upsampler(nn.Module):
         phases = _einsum("wtp,wh->thp", uses, kernel[:, :: -1 if is_transposed else 1, 0])
 
         padded = jnp.pad(x, ((0, 0), (1, 1), (height // 2, height // 2)))
-        y = sum(
-            padded[:, t : t + time, None, h : h + bins] * phases[t, h, :, None]
-            for t, h in np.ndindex(3, height)
-        )
+        taps = [padded[:, t : t + time, h : h + bins] for t, h in np.ndindex(3, height)]
+        y = _einsum("jbtf,jp->btpf", jnp.stack(taps), phases.reshape(-1, factor))
         return _ACTIVATIONS[kind](y + bias).reshape(batch, -1, bins)
 
 
