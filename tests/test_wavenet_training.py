@@ -16,7 +16,8 @@ from tests.helpers import DATA, assert_close, losses, normal
 RATE = 22050
 TINY = [
     "wavenet-small",
-    *("model.mel.bins=8", "model.speaker_width=2", "model.output.size=3"),
+    *("model.mel.bins=8", "model.speaker_width=2", "model.output.size=2"),
+    "model.output.kind=gaussian",
     *("model.network.stacks=1", "model.network.layers_per_stack=3", "model.network.channels=8"),
     *(
         "data.crop_frames=2",
