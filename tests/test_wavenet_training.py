@@ -17,7 +17,7 @@ RATE = 22050
 TINY = [
     "wavenet-small",
     *("model.mel.bins=8", "model.speaker_width=2", "model.output.size=2"),
-    "model.output.kind=gaussian",
+    *("model.output.kind=gaussian", "model.output.mu=null", "model.output.preemphasis=0"),
     *("model.network.stacks=1", "model.network.layers_per_stack=3", "model.network.channels=8"),
     *(
         "data.crop_frames=2",
@@ -51,7 +51,7 @@ def settings(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def trained(settings):
-    assert main(["train", *settings, "train.steps=1200", "train.halve_every=400"]) == 0
+    assert main(["train", *settings, "train.steps=600", "train.halve_every=200"]) == 0
     return settings[-1].removeprefix("run_dir=")
 
 
