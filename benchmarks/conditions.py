@@ -12,7 +12,11 @@ import torch
 from torch import Tensor
 
 from benchmarks.timing import check_agreement
+from jaxspeech.data.batches import Batch
+from jaxspeech.models.task import Task
 from jaxspeech.ops.precision import Precision
+from jaxspeech.training.layout import Layout
+from jaxspeech.training.recipe import TrainConfig
 from jaxspeech.training.step import Stepper
 
 DATA = Path(__file__).parents[1] / "tests" / "data"
@@ -72,17 +76,13 @@ def check_gradients(
     )
 
 
-def stepping(stepper: Stepper, params: dict, batch: dict[str, np.ndarray]) -> Callable[[], None]:
+def stepping(config: TrainConfig, task: Task, params: dict, batch: Batch) -> Callable[[], None]:
     """One train step per call, from a copy of `params`, with the batch coming from the host."""
-    state = stepper.new_state()
-    state = state._replace(
-        params=jax.tree.map(
-            lambda new, old: jax.device_put(np.array(new), old.sharding), params, state.params
-        )
-    )
+    stepper = Stepper(config, task, Layout.over(jax.devices()[:1]))
+    state = stepper.new_state(jax.device_get(params))
 
     def step() -> None:
         nonlocal state
-        state, _ = jax.block_until_ready(stepper.step(state, stepper.place(batch), 1))
+        state, _ = jax.block_until_ready(stepper.step(state, stepper.layout.place(batch), 1))
 
     return step

@@ -20,7 +20,6 @@ from benchmarks.peers.diffusion import Peer
 from benchmarks.timing import OURS, check_agreement, first_call, race
 from jaxspeech.models.diffusion.task import DiffusionTask
 from jaxspeech.training.recipe import load_recipe
-from jaxspeech.training.step import Stepper
 
 REFERENCE = DATA / "sovits_diffusion"
 CONTROLS = ("units", "f0", "volume", "speaker")
@@ -139,13 +138,10 @@ class Contest:
         batch = _random_batch(batch_size, frames)
         error = self._compare_gradients(batch)
         recipe, task = load_recipe("diffusion-44k"), DiffusionTask(self.model.config)
-        stepper = Stepper(
-            recipe.train, functools.partial(self.model.init_params, task.config), task.loss
-        )
         host_batch = {name: batch[name] for name in (*CONTROLS, "mel")}
         host_batch["lengths"] = np.full(batch_size, frames, np.int32)
         host_batch["quantile"] = (batch["t"] / TIMESTEPS).astype(np.float32)
-        ours = stepping(stepper, self.model.params, host_batch)
+        ours = stepping(recipe.train, task, self.model.params, host_batch)
 
         def theirs(loss_of: Callable[..., Tensor], optimizer: torch.optim.Optimizer) -> None:
             *controls, mel = self._tensors(batch, *CONTROLS, "mel")

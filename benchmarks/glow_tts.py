@@ -21,7 +21,6 @@ from jaxspeech.models.glow_tts.task import GlowTask
 from jaxspeech.models.glow_tts.upstream_keys import key_table
 from jaxspeech.text import TextConfig
 from jaxspeech.training.recipe import load_recipe
-from jaxspeech.training.step import Stepper
 
 SYMBOLS, FRAMES_PER_TOKEN = 148, 4
 
@@ -113,13 +112,14 @@ def training(conditions: Conditions, batch_size: int, tokens: int, frames: int) 
 
     error = check_gradients(
         conditions,
-        jax.jit(jax.value_and_grad(task.loss))(model.params, batch, None),
+        jax.jit(jax.value_and_grad(lambda *given: task.losses(*given, None, False).sum()))(
+            model.params, batch
+        ),
         lambda: peer.loss(*conditions.tensors(*their_inputs)),
         parameters,
     )
 
     train = dataclasses.replace(load_recipe("glow-tts-ljspeech").train, batch_size=batch_size)
-    stepper = Stepper(train, functools.partial(model.init_params, model.config), task.loss)
     peer.training = True
 
     def theirs(loss_of: Callable[..., Tensor], optimizer: torch.optim.Optimizer) -> None:
@@ -141,4 +141,9 @@ def training(conditions: Conditions, batch_size: int, tokens: int, frames: int) 
         f"Glow-TTS train step, {batch_size} x {tokens} tokens x {frames} frames "
         f"(without dropout, loss and gradient agree to {error:.0e})"
     )
-    race(title, {OURS: stepping(stepper, model.params, batch)} | sides, 2 * conditions.rounds, None)
+    race(
+        title,
+        {OURS: stepping(train, task, model.params, batch)} | sides,
+        2 * conditions.rounds,
+        None,
+    )

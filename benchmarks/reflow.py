@@ -16,7 +16,6 @@ from benchmarks.timing import OURS, check_agreement, race
 from jaxspeech.models.reflow.importer import key_table
 from jaxspeech.models.reflow.task import ReflowTask
 from jaxspeech.training.recipe import load_recipe
-from jaxspeech.training.step import Stepper
 
 STEPS, PROMPT = 32, 128
 RECIPE = load_recipe("reflow-upstream", ["model.condition_dropout=0"])
@@ -108,8 +107,6 @@ def training(conditions: Conditions, batch_size: int, positions: int) -> None:
         name: functools.partial(theirs, loss_of, adamw(fused=name == "torch.compile"))
         for name, loss_of in conditions.peers(peer.loss).items()
     }
-    init = functools.partial(model.init_params, model.config)
-    stepper = Stepper(train, init, ReflowTask(model.config).loss)
     lengths = {
         name: np.full(batch_size, size, np.int32)
         for name, size in (("lengths", positions), ("prompt_lengths", PROMPT))
@@ -118,5 +115,5 @@ def training(conditions: Conditions, batch_size: int, positions: int) -> None:
         f"DiT train step, {batch_size} x {positions} positions "
         f"(without dropout, loss and gradient agree to {error:.0e})"
     )
-    ours = {OURS: stepping(stepper, model.params, batch | lengths)}
+    ours = {OURS: stepping(train, ReflowTask(model.config), model.params, batch | lengths)}
     race(title, ours | sides, 2 * conditions.rounds, None)

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 
 
-def row_keys(key: Array, rows: int) -> Array:
-    """One key per row, `[rows]`. A row's key does not depend on how many rows follow."""
-    return jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(rows))
+def row_keys(key: Array, rows: int, first: Array | int = 0) -> Array:
+    """One key per row from row `first` on, `[rows]`. It does not depend on the other rows."""
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, first + jnp.arange(rows))
 
 
 def seeded_keys(seeds: Array) -> Array:
@@ -25,7 +25,7 @@ def frame_noise(keys: Array, shape: tuple[int, ...], first: Array | int = 0) -> 
 
     `first` is the first frame's index.
     """
-    frame_keys = jax.vmap(fold_each, (None, 0), 1)(keys, first + jnp.arange(shape[1]))
+    frame_keys = jax.vmap(lambda key: row_keys(key, shape[1], first))(keys)
     return jax.vmap(jax.vmap(lambda key: jax.random.normal(key, shape[2:], jnp.float32)))(
         frame_keys
     )

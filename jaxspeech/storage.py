@@ -1,4 +1,4 @@
-"""Writing files and folders so that they appear whole or not at all."""
+"""Files and folders, on a disk or in a bucket, written so that they appear whole or not at all."""
 
 import contextlib
 import json
@@ -16,6 +16,40 @@ import safetensors.numpy
 from jaxspeech.errors import InputError
 
 StrPath = str | os.PathLike[str]
+PARTIAL = ".partial-*"
+
+
+def is_remote(path: StrPath) -> bool:
+    return bool(re.match(r"\w+://", str(path)))
+
+
+def locate(path: StrPath) -> Path:
+    """A local path, or an `epath.Path` for a bucket's URL."""
+    if not is_remote(path):
+        return Path(path).expanduser()
+    from etils import epath
+
+    try:
+        return epath.Path(path)
+    except KeyError:
+        raise InputError(f"{path} is not a local path, nor a gs://, s3:// or az:// URL.") from None
+
+
+def copy(source: Path, target: Path) -> None:
+    """Copies a file or a folder between a disk and a bucket, a folder's JSON files last."""
+    if source.is_dir():
+        for path in sorted(source.iterdir(), key=lambda path: path.suffix == ".json"):
+            copy(path, target / path.name)
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(source.read_bytes())  # One request, so no object is left half written.
+
+
+@contextlib.contextmanager
+def local_copy(path: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as scratch:
+        copy(path, local := Path(scratch, path.name))
+        yield local
 
 
 @contextlib.contextmanager
@@ -33,10 +67,18 @@ def tentative_folder(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def staged(target: Path) -> Iterator[Path]:
-    """Yields a path to write a file or folder at, which takes `target`'s place on success."""
+    """Yields a path to write a file or folder at, which takes `target`'s place on success.
+
+    In a bucket each file does so on its own.
+    """
+    if is_remote(target):
+        with tempfile.TemporaryDirectory() as folder:
+            yield (draft := Path(folder, f"new{target.suffix}"))
+            copy(draft, target)
+        return
     target = target.resolve()
     with tentative_folder(target.parent):
-        scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
+        scratch = Path(tempfile.mkdtemp(prefix=PARTIAL.rstrip("*"), dir=target.parent))
         draft, displaced = scratch / f"new{target.suffix}", scratch / "old"
         try:
             yield draft
@@ -47,6 +89,12 @@ def staged(target: Path) -> Iterator[Path]:
             if displaced.exists() and not target.exists():
                 displaced.rename(target)
             shutil.rmtree(scratch)
+
+
+def remove_partial(folder: Path) -> None:
+    """Clears up after a `staged` that was killed. Nothing else may be writing there."""
+    for scratch in folder.glob(PARTIAL):
+        shutil.rmtree(scratch)
 
 
 def has_content(path: Path) -> bool:

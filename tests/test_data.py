@@ -6,10 +6,13 @@ import unicodedata
 import numpy as np
 import pytest
 
+from jaxspeech.data import extraction, preparation
 from jaxspeech.data import store as store_module
-from jaxspeech.data.batches import CropBatches, split_clips
+from jaxspeech.data.batches import BatchPlan, CropBatches, split_clips
 from jaxspeech.data.corpus import read_corpus
-from jaxspeech.data.store import Clip, prepare_features
+from jaxspeech.data.preparation import looks_current, prepare_features
+from jaxspeech.data.shards import read_all
+from jaxspeech.data.store import Clip
 from jaxspeech.errors import ConfigError, InputError
 
 
@@ -37,9 +40,9 @@ class Counting:
 def prepare(tmp_path):
     corpus = fill(tmp_path / "in", {"b/1.wav": "100 50", "a/1.wav": "1 3", "a/2.wav": "200 20"})
 
-    def run(extract=None, settings=None):
-        folder = tmp_path / "features"
-        return prepare_features(folder, read_corpus(corpus), extract or Counting(), settings or {})
+    def run(extract=None, settings=None, **options):
+        given = read_corpus(corpus), extract or Counting(), settings or {}
+        return prepare_features(tmp_path / "features", *given, corpus=corpus, **options)
 
     return run
 
@@ -107,21 +110,76 @@ def test_features_are_rebuilt_only_when_something_changes(prepare, tmp_path):
     store = prepare(extract)
     assert store.read(store.clips[0])["frame"].tolist() == [7, 8]
     prepare(extract, {"hop": 2})
-    assert extract.calls == 9
+    assert extract.calls == 7
     del store
     next((tmp_path / "features").glob("*.safetensors")).write_bytes(b"")
     assert len(prepare(extract, {"hop": 2}).clips) == 3
 
 
 def test_clips_are_found_across_shards(prepare, monkeypatch):
-    monkeypatch.setattr(store_module, "SHARD_BYTES", 50)
+    monkeypatch.setattr(preparation, "SHARD_BYTES", 50)
     store = prepare()
-    assert [clip.shard for clip in store.clips] == [0, 0, 1]
+    assert store.clips[0].shard == store.clips[1].shard != store.clips[2].shard
     assert [store.read(c, 1, 3)["frame"].tolist() for c in store.clips] == [
         [2, 3],
         [201, 202, 203],
         [101, 102, 103],
     ]
+
+
+def test_an_interrupted_preparation_goes_on_where_it_stopped(prepare, monkeypatch, tmp_path):
+    monkeypatch.setattr(preparation, "SHARD_BYTES", 50)
+    extract = Counting()
+
+    def dies_at_the_third(recording):
+        if extract.calls == 2:
+            raise KeyboardInterrupt
+        return extract(recording)
+
+    with pytest.raises(KeyboardInterrupt):
+        prepare(dies_at_the_third)
+    store = prepare(extract)
+    assert extract.calls == 3
+    assert [store.read(clip)["frame"][0] for clip in store.clips] == [1, 200, 100]
+    prepare(extract, {"hop": 2})
+    assert len(list((tmp_path / "features").glob("*.safetensors"))) == 2
+
+
+def test_several_processes_prepare_in_order(prepare, monkeypatch, tmp_path, caplog):
+    monkeypatch.setattr(extraction, "CLIPS_PER_WORKER", 1)
+    fill(tmp_path, {f"in/c/{i:02d}.wav": f"{i} 1" for i in range(20)} | {"in/d/bad.wav": ""})
+    store = prepare(extract := Counting(), workers=2)
+    assert [store.read(clip)["frame"][0] for clip in store.clips] == [1, 200, 100, *range(20)]
+    assert extract.calls == 0 and "bad.wav is empty" in caplog.text
+
+
+def test_a_large_store_is_trusted_until_its_folders_change(prepare, monkeypatch, tmp_path):
+    corpus = tmp_path / "in"
+    assert not looks_current(prepare(), corpus, {})
+    for module in (preparation, store_module):
+        monkeypatch.setattr(module, "LARGE", 2)
+    store = prepare()
+    assert looks_current(store, corpus, {})
+    assert not looks_current(store, corpus, {"hop": 2})
+    assert not looks_current(store, tmp_path, {})
+    assert store.derived("sum", lambda: 1) == store.derived("sum", lambda: 2) == 1
+    fill(corpus, {"b/2.wav": "5 5"})
+    assert not looks_current(store, corpus, {})
+    assert prepare().derived("sum", lambda: 2) == 2
+
+
+def test_a_host_reads_only_its_rows(prepare, monkeypatch):
+    store, reads = prepare(), []
+    batches = CropBatches(store, store.clips, BatchPlan(5, 0, 8), "ab")
+    whole = batches.at(2)
+    monkeypatch.setattr(
+        "jaxspeech.data.shards.read_all", lambda own: reads.append(len(own)) or read_all(own)
+    )
+    parts = [batches.at(2, range(first, first + 3)) for first in (0, 3, 6)]
+    assert reads == [3, 2, 0]
+    for name, array in whole.items():
+        np.testing.assert_array_equal(np.concatenate([part[name] for part in parts])[:5], array)
+    assert parts[1]["lengths"][2] == parts[2]["lengths"].sum() == parts[2]["frame"].sum() == 0
 
 
 def test_an_unreadable_clip_is_named_and_left_out(prepare, tmp_path, caplog):
@@ -138,10 +196,12 @@ def test_features_never_replace_other_files(prepare, tmp_path):
 
 def test_batches_depend_only_on_seed_and_step(prepare):
     store = prepare()
-    batches = CropBatches(store, store.clips, 200, 8, seed=1)
+    batches = CropBatches(store, store.clips, BatchPlan(200, 1, 8), "ab")
     batch = batches.at(5)
-    np.testing.assert_equal(CropBatches(store, store.clips, 200, 8, seed=1).at(5), batch)
-    for other in (batches.at(6), CropBatches(store, store.clips, 200, 8, seed=2).at(5)):
+    np.testing.assert_equal(
+        CropBatches(store, store.clips, BatchPlan(200, 1, 8), "ab").at(5), batch
+    )
+    for other in (batches.at(6), CropBatches(store, store.clips, BatchPlan(200, 2, 8), "ab").at(5)):
         assert (other["frame"] != batch["frame"]).any()
     assert set(batch["lengths"]) == {3, 8}
     for row, length, speaker in zip(

@@ -13,6 +13,7 @@ import jaxspeech
 from jaxspeech.errors import ConfigError, InputError
 from jaxspeech.models.glow_tts.task import GlowTask
 from jaxspeech.models.speaking import PAUSE
+from jaxspeech.ops.backend import lowering_for
 from jaxspeech.randomness import row_keys
 from tests.helpers import assert_close, normal
 
@@ -44,7 +45,10 @@ def test_padding_changes_neither_loss_nor_gradient_with_dropout_on(glow):
     }
     padded["tokens"] = np.pad(padded["tokens"], ((0, 0), (0, 9)), constant_values=9999)
     padded["mel"] = np.pad(padded["mel"], ((0, 0), (0, 21), (0, 0)), constant_values=np.nan)
-    step, keys = jax.jit(jax.value_and_grad(task.loss)), row_keys(jax.random.key(0), 4)
+    step, keys = (
+        jax.jit(jax.value_and_grad(lambda *given: task.losses(*given, True).sum())),
+        row_keys(jax.random.key(0), 4),
+    )
     loss, gradients = step(glow.model.params, batch, keys[:3])
     assert abs(loss - io["mle_loss"] - io["duration_loss"]) > 1e-3
     jax.tree.map(
@@ -81,8 +85,7 @@ def test_lower_precision_stays_close_and_keeps_the_flow_in_float32(glow):
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
-def test_lowers_for_accelerators_in_full_precision(speakers, platform, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: platform)
+def test_lowers_for_accelerators_in_full_precision(speakers, platform):
     io, module = speakers.io, speakers.model.module
     text = io["tokens"], io["token_lengths"]
 
@@ -97,10 +100,8 @@ def test_lowers_for_accelerators_in_full_precision(speakers, platform, monkeypat
         )
         return jax.grad(loss)(params), spoken
 
-    try:
+    with lowering_for(platform):
         lowered = jax.jit(both).trace(speakers.model.params).lower(lowering_platforms=(platform,))
-    finally:
-        jax.clear_caches()  # They hold traces for the other back end.
     products = [line for line in lowered.as_text().splitlines() if "dot_general" in line]
     assert "callback" not in lowered.as_text()
     assert products and all("HIGHEST" in line for line in products)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from jaxspeech.models.denoising.objective import Run
+from jaxspeech.ops.backend import lowering_for
 from tests.helpers import assert_close, normal, random_model
 
 
@@ -103,11 +104,11 @@ def test_the_module_samples_alike_under_jit_vmap_and_pmap():
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
-def test_float32_stays_float32_when_lowered_for_accelerators(monkeypatch, platform):
-    monkeypatch.setattr(jax, "default_backend", lambda: platform)
+def test_float32_stays_float32_when_lowered_for_accelerators(platform):
     model, keys = random_model(), jax.random.split(jax.random.key(0), 1)
     sample = jax.jit(lambda condition: bind(model).sample(condition, keys, Run(steps=3)))
-    text = sample.trace(normal(1, 7, 6)).lower(lowering_platforms=(platform,)).as_text()
+    with lowering_for(platform):
+        text = sample.trace(normal(1, 7, 6)).lower(lowering_platforms=(platform,)).as_text()
     products = [
         line for line in text.splitlines() if "dot_general" in line or "convolution" in line
     ]

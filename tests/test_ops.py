@@ -9,6 +9,7 @@ from jax import lax
 from jaxspeech.buckets import bucket_length
 from jaxspeech.ops.activations import gated_tanh
 from jaxspeech.ops.attention import attend
+from jaxspeech.ops.backend import lowering_for
 from jaxspeech.ops.convolution import convolve, convolve_transposed, prepare_kernel, split_phases
 from jaxspeech.ops.dropout import Dropout
 from jaxspeech.randomness import row_keys
@@ -40,17 +41,17 @@ def plain_convolution(x, weights, dilation):
     ],
 )
 def test_every_form_of_convolution_and_its_gradient(
-    monkeypatch, backend, width, channels, time, dilation, reused
+    backend, width, channels, time, dilation, reused
 ):
     x, weights, cotangent = (
         normal(2, time, channels),
         normal(width, channels, 6),
         normal(2, time, 6),
     )
-    monkeypatch.setattr(jax, "default_backend", lambda: backend)
 
     def ours(x, weights, dilation):
-        return convolve(x, prepare_kernel(weights, reused=reused), dilation)
+        with lowering_for(backend):
+            return convolve(x, prepare_kernel(weights, reused=reused), dilation)
 
     def with_gradients(function):
         value, pull_back = jax.vjp(lambda x, weights: function(x, weights, dilation), x, weights)

@@ -10,8 +10,9 @@ from jaxspeech.audio import read_audio, write_audio
 from jaxspeech.cli import main
 from jaxspeech.data.batches import BatchPlan
 from jaxspeech.data.corpus import read_array_corpus
+from jaxspeech.data.preparation import prepare_features
 from jaxspeech.data.prompted import PromptedBatches
-from jaxspeech.data.store import FeatureStore, prepare_features
+from jaxspeech.data.store import FeatureStore
 from jaxspeech.errors import InputError
 from tests.helpers import DATA, SPEECH, assert_close, losses, normal, tone
 

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import jax
@@ -18,6 +19,7 @@ from jaxspeech.audio import read_audio, write_audio
 from jaxspeech.cli import main
 from jaxspeech.data.batches import CropBatches
 from jaxspeech.data.store import FeatureStore
+from jaxspeech.training.layout import Layout
 from jaxspeech.training.optimizer import learning_rate
 from jaxspeech.training.recipe import TrainConfig
 from jaxspeech.training.run_folder import RunFolder
@@ -123,7 +125,7 @@ def test_bfloat16_stays_finite_and_close(command, finished, tmp_path):
 def test_steps_that_are_not_finite_stop_the_run(command, copied, monkeypatch, capsys):
     at, before = CropBatches.at, jaxspeech.load(copied).params
     monkeypatch.setattr(
-        CropBatches, "at", lambda *args: at(*args) | {"f0": np.full((6, 32), np.nan)}
+        CropBatches, "at", lambda *args: at(*args) | {"f0": np.full((8, 32), np.nan)}
     )
     assert main(["train", *command(copied, 99)]) == 1
     assert "10 steps in a row" in capsys.readouterr().err
@@ -133,17 +135,18 @@ def test_steps_that_are_not_finite_stop_the_run(command, copied, monkeypatch, ca
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_saves_its_step(command, copied, monkeypatch, number):
-    at, handler = CropBatches.at, signal.getsignal(number)
+    take, handler = Stepper.step, signal.getsignal(number)
 
-    def interrupted(self, step):
+    def interrupted(self, state, batch, step, stop):
         if step == 43:
             signal.raise_signal(number)
-        return at(self, step)
+        return take(self, state, batch, step, stop)
 
-    monkeypatch.setattr(CropBatches, "at", interrupted)
+    monkeypatch.setattr(Stepper, "step", interrupted)
     assert main(["train", *command(copied, 99)]) == 130
-    assert metric(copied, "loss")[-1][0] == 43
-    assert (copied / "checkpoints/43").is_dir()
+    # Step 44 carries the request to every host, and its report is read after step 45.
+    assert metric(copied, "loss")[-1][0] == 45
+    assert (copied / "checkpoints/45").is_dir()
     assert signal.getsignal(number) == handler
 
 
@@ -212,14 +215,16 @@ def test_format_1_opens_and_resumes(command, tmp_path):
 
 def test_step_updates_averages_and_skips():
     config = TrainConfig(steps=1, batch_size=4, learning_rate=0.1, ema_decay=0.5)
-    stepper = Stepper(
-        config, lambda _: {"w": jnp.ones(2)}, lambda p, batch, _: (p["w"] * batch["x"].mean()).sum()
+    task = types.SimpleNamespace(
+        init=lambda _: {"w": jnp.ones(2)},
+        losses=lambda params, batch, *_: (params["w"] * batch["x"].mean()).sum()[None],
+        counts=lambda batch: batch["lengths"].sum()[None],
     )
+    stepper = Stepper(config, task, Layout.over(jax.devices()))
 
     def step(state, x, number):
-        return stepper.step(
-            state, stepper.place({"x": np.full(4, x), "lengths": np.ones(4)}), number
-        )
+        batch = stepper.layout.place({"x": np.full(4, x), "lengths": np.ones(4)})
+        return stepper.step(state, batch, number)
 
     first = stepper.new_state()
     state, report = step(first, 3.0, 100)

@@ -5,6 +5,7 @@ import collections
 import numpy as np
 import pytest
 
+from jaxspeech.buckets import resize, stack_padded
 from jaxspeech.data.batches import BatchPlan
 from jaxspeech.data.store import Clip
 from jaxspeech.data.transcripts import read_transcribed
@@ -91,14 +92,15 @@ def test_a_missing_file_is_named_and_other_encodings_are_refused(read, caplog):
 class Numbered:
     """A store whose clips hold their own number."""
 
-    def read(self, clip):
-        return {"mel": np.full((clip.frames, 1), clip.start, np.int16)}
+    def read_batch(self, spans, rows, frames):
+        mels = [np.full((span.frames, 1), span.clip.start, np.int16) for span in spans]
+        return {"mel": resize(stack_padded(mels, frames), rows)}
 
 
 def batches_for(frames, size, seed=0):
-    clips = [Clip(str(i), "ann", 0, i, int(length)) for i, length in enumerate(frames)]
-    tokens = {clip: np.ones(clip.frames // 3, np.int32) for clip in clips}
-    return UtteranceBatches(Numbered(), tokens, ["ann"], BatchPlan(size, seed))
+    clips = [Clip(str(i), "ann", 0, i, int(n), "a" * int(n // 3)) for i, n in enumerate(frames)]
+    counts, plan = [len(clip.text) for clip in clips], BatchPlan(size, seed)
+    return UtteranceBatches(Numbered(), clips, plan, ["ann"], lambda text: [1] * len(text), counts)
 
 
 def test_few_shapes_little_padding_and_every_clip_in_each_epoch():

@@ -67,7 +67,8 @@ def test_vocoding_follows_a_new_recordings_loudness(trained, run, tmp_path):
 
 
 def test_a_crop_is_scored_as_within_its_whole_clip(settings, trained, caplog):
-    task, store, clips = prepare(recipe := load_recipe(settings[0], settings[1:]))
+    prepared = prepare(recipe := load_recipe(settings[0], settings[1:]))
+    task, store, clips = prepared.task, prepared.store, prepared.clips
     assert "too short.wav is shorter than the receptive field" in caplog.text
     model, clip = jaxspeech.load(trained), clips[0]
     batch = {
@@ -79,7 +80,7 @@ def test_a_crop_is_scored_as_within_its_whole_clip(settings, trained, caplog):
     module = model.module.bind({"params": model.params})
     expected = jax.jit(lambda: module.loss(*given, batch["speaker"]))()
     assert first > 2
-    assert_close(jax.jit(task.loss)(model.params, batch, None), expected, 1e-5)
+    assert_close(jax.jit(task.losses)(model.params, batch, None, True)[0], expected, 1e-5)
 
 
 def test_it_voices_another_models_mels(trained, run, tmp_path):

@@ -186,6 +186,22 @@ def mel_spectrogram(audio: np.ndarray, spec: MelSpec) -> np.ndarray:
     return mel_of_padded(np.pad(audio, *_padding(len(audio), spec)), spec)
 
 
+def key_shifted_mel(audio: np.ndarray, spec: MelSpec, semitones: float) -> np.ndarray:
+    """The mel that `[samples]` would have if their pitch and formants were that much higher.
+
+    A longer transform, read as if it had the usual length, stretches the spectrum. It is NumPy's,
+    since every shift would compile anew.
+    """
+    n_fft, window = (round(size * 2 ** (semitones / 12)) for size in (spec.n_fft, spec.window))
+    longer = dataclasses.replace(spec, n_fft=n_fft, window=window, hop=min(spec.hop, window))
+    padded = np.pad(audio, *_padding(len(audio), longer))
+    frames = np.lib.stride_tricks.sliding_window_view(padded, n_fft)[:: spec.hop]
+    spectrum = np.fft.rfft(frames[: spec.frames(len(audio))] * longer.taper)
+    magnitude = np.sqrt(np.abs(spectrum) ** 2 + 1e-9) * (spec.window / window)
+    mel = resize(magnitude, len(magnitude), spec.n_fft // 2 + 1) @ filterbank(spec)
+    return np.log(np.maximum(mel, spec.floor), dtype=np.float32)
+
+
 def mel_of_padded(padded: np.ndarray, spec: MelSpec) -> np.ndarray:
     """`[frames, bins]`: every frame that lies wholly within `[samples]`."""
     frames, padded = (len(padded) - spec.n_fft) // spec.hop + 1, padded.astype(np.float32)

@@ -3,20 +3,23 @@
 import collections
 import dataclasses
 import hashlib
+import heapq
 from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
-from jaxspeech.buckets import stack_padded
+from jaxspeech.buckets import resize
 from jaxspeech.data.sobol import sobol
-from jaxspeech.data.store import Clip, FeatureStore
+from jaxspeech.data.store import Clip, FeatureStore, Span
 from jaxspeech.errors import ConfigError, suggest
 
 _MOST_HELD_OUT = 0.1  # Of the clips, when a count is asked for.
 _VALIDATION_CROPS = 4  # Batches of them.
 
+_MOST_SUGGESTED = 20_000
+
+T = TypeVar("T")
 Batch = dict[str, np.ndarray]
 
 
@@ -31,10 +34,21 @@ class BatchPlan:
 
 
 class Batches(Protocol):
-    def at(self, step: int) -> Batch:
-        """Arrays `[batch, ...]`, among them each row's `lengths` in frames."""
+    """`rows` chooses one host's rows of the global batch. Those beyond its size are empty."""
 
-    def for_validation(self) -> Iterator[Batch]: ...
+    def at(self, step: int, rows: range | None = None) -> Batch:
+        """Arrays `[rows, ...]`, among them each row's `lengths` in frames."""
+
+    def for_validation(self, rows: range | None = None) -> Iterator[Batch]: ...
+
+
+def share(items: Sequence[T], rows: range) -> Sequence[T]:
+    return items[rows.start : rows.stop]
+
+
+def counts_of(numbers: Sequence[int], rows: range) -> np.ndarray:
+    """`[rows]`, with zeros for the empty ones."""
+    return resize(np.array(numbers, np.int32), len(rows))
 
 
 def split_clips(
@@ -44,29 +58,45 @@ def split_clips(
     if isinstance(held_out, int):
         validation = _pick(clips, min(held_out, int(len(clips) * _MOST_HELD_OUT)))
     else:
-        stems = {clip: PurePosixPath(clip.name).stem for clip in clips}
-        uses = collections.Counter(stems.values())
-        by_name = {stem: clip for clip, stem in stems.items() if uses[stem] == 1}
-        by_name |= {str(PurePosixPath(clip.name).with_suffix("")): clip for clip in clips}
-        by_name |= {clip.name: clip for clip in clips}
+        by_name = _by_name(clips, held_out)
         for name in held_out:
             if name not in by_name:
+                known = [clip.name for clip in clips[:_MOST_SUGGESTED]]
                 raise ConfigError(
-                    f"data.validation names {name!r}, which is no clip. {suggest(name, by_name)}"
+                    f"data.validation names {name!r}, which is no clip. {suggest(name, known)}"
                 )
         validation = [by_name[name] for name in held_out]
-    excluded = set(validation)
-    training = [clip for clip in clips if clip not in excluded]
+    excluded = {clip.name for clip in validation}
+    training = [clip for clip in clips if clip.name not in excluded]
     if not training:
         raise ConfigError("data.validation names every clip. Leave some to train on.")
     return training, validation
+
+
+def _by_name(clips: Sequence[Clip], wanted: Sequence[str]) -> dict[str, Clip]:
+    """The clips that may be meant: by name, without its suffix, and by a stem that is unique."""
+    meant = {*wanted, *(_stem(name) for name in wanted), *(n.rpartition("/")[2] for n in wanted)}
+    near = [clip for clip in clips if _stem(clip.name) in meant]
+    uses = collections.Counter(_stem(clip.name) for clip in near)
+    by_name = {stem: clip for clip in near if uses[stem := _stem(clip.name)] == 1}
+    by_name |= {clip.name.rpartition(".")[0]: clip for clip in near}
+    return by_name | {clip.name: clip for clip in near}
+
+
+def _stem(name: str) -> str:
+    return name.rpartition("/")[2].rpartition(".")[0]
 
 
 def _pick(clips: Sequence[Clip], count: int) -> list[Clip]:
     """Chooses by name, so that adding clips seldom moves the split; never a speaker's last clip."""
     remaining = collections.Counter(clip.speaker for clip in clips)
     picked: list[Clip] = []
-    for clip in sorted(clips, key=lambda clip: hashlib.sha256(clip.name.encode()).digest()):
+    candidates = heapq.nsmallest(
+        count and count + len(remaining),
+        clips,
+        key=lambda clip: hashlib.sha256(clip.name.encode()).digest(),
+    )
+    for clip in candidates:
         if len(picked) < count and remaining[clip.speaker] > 1:
             remaining[clip.speaker] -= 1
             picked.append(clip)
@@ -77,35 +107,43 @@ class CropBatches:
     """Batches of random crops, with clips drawn in proportion to their length."""
 
     def __init__(
-        self, store: FeatureStore, clips: Sequence[Clip], batch_size: int, crop: int, seed: int
+        self,
+        store: FeatureStore,
+        clips: Sequence[Clip],
+        plan: BatchPlan,
+        speakers: Sequence[str] = (),
     ) -> None:
-        self._store, self._clips = store, clips
-        self._batch_size, self._crop, self._seed = batch_size, crop, seed
+        """A speaker who is not among `speakers` has row 0."""
+        self._store, self._clips, self._plan = store, clips, plan
         self._ends = np.cumsum([clip.frames for clip in clips])
-        self._speaker_rows = {name: row for row, name in enumerate(store.speakers)}
+        self._speaker_rows = {name: row for row, name in enumerate(speakers)}
 
-    def at(self, step: int) -> Batch:
-        """Zero-padded features `[batch, crop, ...]`, and `lengths`, `speaker` and `quantile`.
+    def at(self, step: int, rows: range | None = None) -> Batch:
+        """Zero-padded features `[rows, crop, ...]`, and `lengths`, `speaker` and `quantile`.
 
-        Those are `[batch]`. The quantiles are evenly spread over [0, 1), to draw noise levels with.
+        Those are `[rows]`. The quantiles are evenly spread over [0, 1), to draw noise levels with.
         """
-        random, size = np.random.default_rng([self._seed, step]), self._batch_size
+        seed, size = self._plan.seed, self._plan.size
+        random, rows = np.random.default_rng([seed, step]), rows or range(size)
         frames = random.integers(self._ends[-1], size=size)
         clips = [self._clips[i] for i in np.searchsorted(self._ends, frames, side="right")]
-        return self._cut(clips, random) | {
-            "speaker": np.array([self._speaker_rows[clip.speaker] for clip in clips], np.int32),
-            "quantile": sobol(self._seed, step * size + np.arange(size)),
-        }
+        quantiles = sobol(seed, step * size + np.array(rows))
+        return self._cut(clips, random, rows) | {"quantile": quantiles}
 
-    def _cut(self, clips: Sequence[Clip], random: np.random.Generator) -> Batch:
+    def for_validation(self, rows: range | None = None) -> Iterator[Batch]:
+        return (self.at(step, rows) for step in range(_VALIDATION_CROPS))
+
+    def _cut(self, clips: Sequence[Clip], random: np.random.Generator, rows: range) -> Batch:
+        """Draws for every clip, so that all hosts stay in step, and reads only `rows`."""
         frames = np.array([clip.frames for clip in clips])
-        lengths = np.minimum(frames, self._crop)
-        return self._read(clips, random.integers(frames - lengths + 1).tolist(), lengths.tolist())
+        lengths = np.minimum(frames, self._plan.crop_frames)
+        starts = random.integers(frames - lengths + 1)
+        spans = list(map(Span, clips, starts.tolist(), lengths.tolist()))
+        return self._read(share(spans, rows), rows)
 
-    def _read(self, clips: Sequence[Clip], starts: Sequence[int], lengths: Sequence[int]) -> Batch:
-        rows = list(map(self._store.read, clips, starts, lengths))
-        batch = {name: stack_padded([row[name] for row in rows], self._crop) for name in rows[0]}
-        return batch | {"lengths": np.array(lengths, np.int32)}
-
-    def for_validation(self) -> Iterator[Batch]:
-        return map(self.at, range(_VALIDATION_CROPS))
+    def _read(self, spans: Sequence[Span], rows: range) -> Batch:
+        speakers = [self._speaker_rows.get(span.clip.speaker, 0) for span in spans]
+        return self._store.read_batch(spans, len(rows), self._plan.crop_frames) | {
+            "lengths": counts_of([span.frames for span in spans], rows),
+            "speaker": counts_of(speakers, rows),
+        }

@@ -20,12 +20,13 @@ RUN_MANIFEST = "run.json"
 _UNREADABLE_SUFFIXES = {".aac", ".m4a", ".mp4", ".webm", ".wma"}
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class Recording:
     path: Path
     name: str  # The path within the corpus, the same on every system.
     speaker: str
     text: str = ""
+    extras: tuple[Path, ...] = ()  # Other files that its features come from.
 
 
 def read_corpus(root: Path) -> list[Recording]:
@@ -35,7 +36,7 @@ def read_corpus(root: Path) -> list[Recording]:
     if (root / LISTING).is_file() and (root / "wavs").is_dir():
         recordings = _read_ljspeech(root)
     else:
-        recordings = _by_subfolder(_audio_files(root))
+        recordings = by_subfolder(_audio_files(root))
     if not recordings:
         raise InputError(f"{root} holds no recordings. Put WAV, FLAC, OGG or MP3 files in it.")
     return sorted(recordings, key=lambda recording: recording.name)
@@ -43,16 +44,22 @@ def read_corpus(root: Path) -> list[Recording]:
 
 def read_array_corpus(root: Path) -> list[Recording]:
     """The `.npz` files under `root`, one for each utterance."""
-    files = _named(root, _visible_files(root), {".npz"}) if root.is_dir() else {}
+    files = files_ending(root, ".npz")
     if not files:
         raise InputError(
             f"{root} is not a folder with .npz files in it. Set data.path to one, with a file of "
             "`phones`, `latent` and optional `bert` arrays for each utterance."
         )
-    return _by_subfolder(dict(sorted(files.items())))
+    return by_subfolder(files)
 
 
-def _by_subfolder(files: Mapping[str, Path]) -> list[Recording]:
+def files_ending(root: Path, suffix: str) -> dict[str, Path]:
+    """By portable name, in order."""
+    files = _named(root, _visible_files(root), {suffix}) if root.is_dir() else {}
+    return dict(sorted(files.items()))
+
+
+def by_subfolder(files: Mapping[str, Path]) -> list[Recording]:
     return [
         Recording(path, name, name.partition("/")[0] if "/" in name else DEFAULT_SPEAKER)
         for name, path in files.items()

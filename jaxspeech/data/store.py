@@ -1,149 +1,119 @@
-"""Stored features: a few safetensors files of clips laid end to end, and an index of them."""
+"""Stored features: a few large shards, and an index of the clips in them."""
 
-import dataclasses
+import functools
 import hashlib
 import json
-import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import safetensors
-from tqdm.auto import tqdm
 
 from jaxspeech import storage
-from jaxspeech.data.corpus import Recording
-from jaxspeech.errors import InputError
+from jaxspeech.data import shards
 
-log = logging.getLogger(__name__)
-
-FORMAT_VERSION = 1
-INDEX = "features.json"
-SHARD_BYTES = 1 << 28
+FORMAT_VERSION = 2
+INDEX, DERIVED = "features.json", "derived-*.json"
+LARGE = 20_000  # Clips. Beyond this, a start does no work for each of them that it can spare.
 
 Features = Mapping[str, np.ndarray]
 """One clip's arrays by name, each `[frames, ...]`."""
 
 
-@dataclasses.dataclass(frozen=True)
-class Clip:
+class Clip(NamedTuple):
     name: str
     speaker: str
     shard: int
     start: int
     frames: int
-    # Not in the index, so that mending a transcript need not rebuild anything.
     text: str = ""
+
+
+class Span(NamedTuple):
+    clip: Clip
+    start: int
+    frames: int
 
 
 class FeatureStore:
     """Random access to stored features, which stay on disk."""
 
-    def __init__(self, folder: Path, recordings: Sequence[Recording] = ()) -> None:
-        texts = {recording.name: recording.text for recording in recordings}
-        index = json.loads((folder / INDEX).read_bytes())
+    def __init__(self, folder: Path) -> None:
+        index = _migrated(json.loads((folder / INDEX).read_bytes()))
+        self.folder, self.settings = folder, index["settings"]
         self.fingerprint: str = index["fingerprint"]
-        self.clips = [Clip(**clip, text=texts.get(clip["name"], "")) for clip in index["clips"]]
-        self.speakers = tuple(sorted({clip.speaker for clip in self.clips}))
-        self._shards = [
-            safetensors.safe_open(folder / _shard_name(shard), framework="numpy")
-            for shard in range(self.clips[-1].shard + 1)
-        ]
+        self.witnesses: dict[str, Any] = index["witnesses"]
+        self.shards: list[str] = index["shards"]
+        columns = index["clips"]
+        # Equal names become one object, which spares a large index memory.
+        speakers = {name: name for name in set(columns["speaker"])}
+        columns["speaker"] = map(speakers.__getitem__, columns["speaker"])
+        self.clips = list(map(Clip, *(columns.pop(field) for field in Clip._fields)))
+        self.speakers = tuple(sorted(speakers))
+        self._paths = [folder / name for name in self.shards]
+        self._columns = functools.cache(lambda shard: shards.read_columns(self._paths[shard]))
+
+    def check_whole(self) -> None:
+        """Raises if a shard is missing or, on a disk, cut short."""
+        if not storage.is_remote(self.folder):
+            for shard in range(len(self.shards)):
+                self._columns(shard)
+        elif absent := set(self.shards) - {path.name for path in self.folder.iterdir()}:
+            raise FileNotFoundError(f"{self.folder} lacks {absent.pop()}")
 
     def read(self, clip: Clip, start: int = 0, frames: int | None = None) -> dict[str, np.ndarray]:
         """Each feature's `[frames, ...]` from `start` on, or less where the clip ends."""
-        stop = clip.frames if frames is None else min(start + frames, clip.frames)
-        shard, span = self._shards[clip.shard], slice(clip.start + start, clip.start + stop)
-        return {name: shard.get_slice(name)[span] for name in shard.keys()}  # noqa: SIM118
+        frames = min(clip.frames - start, frames or clip.frames)
+        batch = self.read_batch([Span(clip, start, frames)], 1, frames)
+        return {name: array[0] for name, array in batch.items()}
+
+    def read_batch(
+        self, spans: Sequence[Span], rows: int, frames: int, only: str | None = None
+    ) -> dict[str, np.ndarray]:
+        """Each feature, or `only` one, as `[rows, frames, ...]`, zero where there is no span."""
+        batch = {
+            name: np.empty((rows, frames, *column.shape), column.dtype)
+            for name, column in self._columns(0).items()
+            if only in (None, name)
+        }
+        reads = []
+        for name, array in batch.items():
+            array[len(spans) :] = 0
+            for row, (clip, start, length) in zip(array, spans, strict=False):
+                column = self._columns(clip.shard)[name]
+                offset = column.start + (clip.start + start) * column.frame_bytes
+                reads.append(shards.Read(self._paths[clip.shard], offset, row[:length]))
+                row[length:] = 0
+        shards.read_all(reads)
+        return batch
+
+    def derived(self, settings: Any, compute: Callable[[], Any]) -> Any:
+        """Plain values that follow from the clips and `settings`. A large store keeps them."""
+        if len(self.clips) <= LARGE:
+            return compute()
+        digest = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:16]
+        path = self.folder / DERIVED.replace("*", digest)
+        if path.exists():
+            return json.loads(path.read_bytes())
+        storage.write_text(path, json.dumps(values := compute()))
+        return values
 
 
-def prepare_features(
-    folder: Path,
-    recordings: Sequence[Recording],
-    extract: Callable[[Recording], Features],
-    settings: Mapping[str, Any],
-    stores_text: bool = False,
-) -> FeatureStore:
-    """Opens the store in `folder`, building it first unless it is whole and up to date."""
-    fingerprint = _fingerprint(recordings, settings, stores_text)
-    if (folder / INDEX).is_file():
-        try:
-            if (store := FeatureStore(folder, recordings)).fingerprint == fingerprint:
-                return store
-            log.info("The recordings or the settings have changed; rebuilding the features.")
-        except (OSError, ValueError, LookupError, TypeError, safetensors.SafetensorError):
-            log.warning("The features in %s are damaged; rebuilding them.", folder)
-    _check_replaceable(folder)
-    with storage.staged(folder) as draft:
-        clips = _write_shards(draft, _extract_all(recordings, extract))
-        index = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint, "settings": settings}
-        storage.write_json(draft / INDEX, index | {"clips": clips})
-    return FeatureStore(folder, recordings)
+def write_index(folder: Path, clips: Sequence[Clip], **facts: Any) -> None:
+    """`facts` are the store's `settings`, `fingerprint`, `witnesses` and `shards`."""
+    for path in folder.glob(DERIVED):
+        path.unlink()
+    columns = dict(zip(Clip._fields, zip(*clips, strict=True), strict=True))
+    index = {"format_version": FORMAT_VERSION, **facts, "clips": columns}
+    storage.write_text(folder / INDEX, json.dumps(index))
 
 
-def _shard_name(shard: int) -> str:
-    return f"features-{shard:05d}.safetensors"
-
-
-def _check_replaceable(folder: Path) -> None:
-    for path in folder.glob("*"):
-        if not any(map(path.match, (INDEX, "features-*.safetensors", ".DS_Store", "._*"))):
-            raise InputError(
-                f"{folder} holds {path.name}, which building features there would delete. "
-                "Set data.features_dir to a folder of their own."
-            )
-
-
-def _fingerprint(
-    recordings: Sequence[Recording], settings: Mapping[str, Any], stores_text: bool
-) -> str:
-    digest = hashlib.sha256(json.dumps([FORMAT_VERSION, settings], sort_keys=True).encode())
-    for recording in recordings:
-        # The change time catches edits by tools that put the modification time back.
-        file = recording.path.stat()
-        stamp = recording.name, recording.speaker, file.st_size, file.st_mtime_ns, file.st_ctime_ns
-        digest.update(repr((*stamp, recording.text) if stores_text else stamp).encode())
-    return digest.hexdigest()
-
-
-def _extract_all(
-    recordings: Sequence[Recording], extract: Callable[[Recording], Features]
-) -> Iterator[tuple[Recording, Features]]:
-    failures = []
-    for recording in tqdm(recordings, "features", unit="clip", disable=None, leave=False):
-        try:
-            yield recording, extract(recording)
-        except InputError as error:
-            failures.append(error)
-    if len(failures) == len(recordings):
-        raise InputError(f"No recording could be read. {failures[0]}")
-    for failure in failures:
-        log.warning("Left out: %s", failure)
-
-
-def _write_shards(
-    folder: Path, extracted: Iterator[tuple[Recording, Features]]
-) -> list[dict[str, Any]]:
-    """Returns each clip's entry in the index."""
-    clips = []
-    pending: list[Features] = []
-    shard = start = size = 0
-
-    def flush() -> None:
-        joined = {name: np.concatenate([clip[name] for clip in pending]) for name in pending[0]}
-        storage.write_arrays(folder / _shard_name(shard), joined)
-        pending.clear()
-
-    for recording, features in extracted:
-        if size >= SHARD_BYTES:
-            flush()
-            shard, start, size = shard + 1, 0, 0
-        frames = len(next(iter(features.values())))
-        place = {"shard": shard, "start": start, "frames": frames}
-        clips.append({"name": recording.name, "speaker": recording.speaker} | place)
-        pending.append(features)
-        start += frames
-        size += sum(array.nbytes for array in features.values())
-    flush()
-    return clips
+def _migrated(index: dict[str, Any]) -> dict[str, Any]:
+    if index["format_version"] == 1:
+        clips = [Clip(**clip) for clip in index["clips"]]
+        names = [shards.PATTERN.replace("*", f"{i:05d}") for i in range(clips[-1].shard + 1)]
+        columns = dict(zip(Clip._fields, zip(*clips, strict=True), strict=True))
+        return index | {"clips": columns, "shards": names, "witnesses": {}}
+    if index["format_version"] != FORMAT_VERSION:
+        raise ValueError(f"format version {index['format_version']} is not known")
+    return index

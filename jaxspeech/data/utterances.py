@@ -1,13 +1,14 @@
 """Batches of whole utterances, in a few shapes, each holding clips of about one length."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxspeech.buckets import resize, round_up, stack_padded
-from jaxspeech.data.batches import Batch, BatchPlan
-from jaxspeech.data.store import Clip, FeatureStore
+from jaxspeech.buckets import round_up
+from jaxspeech.data.batches import Batch, BatchPlan, counts_of, share
+from jaxspeech.data.store import Clip, FeatureStore, Span
 
 _ENOUGH = 0.10  # A share of padding that is not worth another compilation.
 _FRAME_STEP, _TOKEN_STEP = 16, 8
@@ -29,6 +30,11 @@ def choose_buckets(frames: np.ndarray, most: int) -> np.ndarray:
     return np.array(plans[-1][1])
 
 
+class _Group(NamedTuple):
+    shape: tuple[int, int]  # Frames and tokens.
+    members: np.ndarray  # Indices of clips.
+
+
 class UtteranceBatches:
     """Every clip comes once in an epoch, and a few twice to fill their bucket's last batch.
 
@@ -39,54 +45,63 @@ class UtteranceBatches:
     def __init__(
         self,
         store: FeatureStore,
-        tokens: Mapping[Clip, np.ndarray],
-        speakers: Sequence[str],
+        clips: Sequence[Clip],
         plan: BatchPlan,
+        speakers: Sequence[str],
+        tokenize: Callable[[str], Sequence[int]],
+        token_counts: Sequence[int],
     ) -> None:
-        self._store, self._tokens, self._plan = store, tokens, plan
+        """Each clip's `token_counts` are given, so that a text is spelt only when it is used."""
+        self._store, self._clips, self._plan, self._tokenize = store, clips, plan, tokenize
         self._speaker_rows = {name: row for row, name in enumerate(speakers)}
-        sizes = choose_buckets(np.array([clip.frames for clip in tokens]), plan.buckets)
-        members: dict[int, list[Clip]] = {int(size): [] for size in sizes}
-        for clip in tokens:
-            members[sizes[np.searchsorted(sizes, clip.frames)]].append(clip)
-        self._buckets = {
-            (size, round_up(max(len(tokens[clip]) for clip in clips), _TOKEN_STEP)): clips
-            for size, clips in members.items()
-        }
-        self._epoch = functools.lru_cache(1)(self._plan_epoch)
-        self._steps_per_epoch = len(self._epoch(0))
+        frames, tokens = np.array([clip.frames for clip in clips]), np.array(token_counts)
+        sizes = choose_buckets(frames, plan.buckets)
+        buckets = np.searchsorted(sizes, frames)
+        self._buckets = [
+            _Group((int(size), round_up(int(tokens[own].max()), _TOKEN_STEP)), own)
+            for bucket, size in enumerate(sizes)
+            if len(own := np.flatnonzero(buckets == bucket))
+        ]
+        self._epoch = functools.lru_cache(2)(self._plan_epoch)
+        self._steps_per_epoch = sum(-(-len(own) // plan.size) for _, own in self._buckets)
 
-    def at(self, step: int) -> Batch:
+    def at(self, step: int, rows: range | None = None) -> Batch:
         epoch, place = divmod(step - 1, self._steps_per_epoch) if step else (0, 0)
-        return self._load(*self._epoch(epoch)[place])
+        return self._load(self._epoch(epoch)[place], rows or range(self._plan.size))
+
+    def for_validation(self, rows: range | None = None) -> Iterator[Batch]:
+        size = self._plan.size
+        return (self._load(group, rows or range(size)) for group in self._each_once(size))
 
     def with_clips(self) -> Iterator[tuple[list[Clip], Batch]]:
         """Every clip exactly once. A bucket's last batch ends in rows of length 0."""
-        size = min(self._plan.size, max(map(len, self._buckets.values())))
-        for shape, clips in self._buckets.items():
-            for first in range(0, len(clips), size):
-                chosen = clips[first : first + size]
-                batch = self._load(shape, chosen)
-                yield chosen, {name: resize(array, size) for name, array in batch.items()}
+        size = min(self._plan.size, max(len(own) for _, own in self._buckets))
+        for group in self._each_once(size):
+            yield [self._clips[i] for i in group.members], self._load(group, range(size))
 
-    def for_validation(self) -> Iterator[Batch]:
-        return (batch for _, batch in self.with_clips())
+    def _each_once(self, size: int) -> Iterator[_Group]:
+        for shape, own in self._buckets:
+            yield from (_Group(shape, own[i : i + size]) for i in range(0, len(own), size))
 
-    def _plan_epoch(self, epoch: int) -> list[tuple[tuple[int, int], list[Clip]]]:
+    def _plan_epoch(self, epoch: int) -> list[_Group]:
         random, size = np.random.default_rng([self._plan.seed, epoch]), self._plan.size
         batches = [
-            (shape, [clips[i] for i in row])
-            for shape, clips in self._buckets.items()
-            for row in np.resize(random.permutation(len(clips)), (-(-len(clips) // size), size))
+            _Group(shape, row)
+            for shape, own in self._buckets
+            for row in np.resize(own[random.permutation(len(own))], (-(-len(own) // size), size))
         ]
         return [batches[i] for i in random.permutation(len(batches))]
 
-    def _load(self, shape: tuple[int, int], clips: Sequence[Clip]) -> Batch:
-        rows, tokens = list(map(self._store.read, clips)), [self._tokens[clip] for clip in clips]
-        batch = {name: stack_padded([row[name] for row in rows], shape[0]) for name in rows[0]}
-        return batch | {
-            "tokens": stack_padded(tokens, shape[1]),
-            "lengths": np.array([clip.frames for clip in clips], np.int32),
-            "token_lengths": np.array(list(map(len, tokens)), np.int32),
-            "speaker": np.array([self._speaker_rows[clip.speaker] for clip in clips], np.int32),
+    def _load(self, group: _Group, rows: range) -> Batch:
+        clips = [self._clips[i] for i in share(group.members.tolist(), rows)]
+        tokens = np.zeros((len(rows), group.shape[1]), np.int32)
+        spelt = [self._tokenize(clip.text) for clip in clips]
+        for row, ids in zip(tokens, spelt, strict=False):
+            row[: len(ids)] = ids
+        spans = [Span(clip, 0, clip.frames) for clip in clips]
+        return self._store.read_batch(spans, len(rows), group.shape[0]) | {
+            "tokens": tokens,
+            "lengths": counts_of([clip.frames for clip in clips], rows),
+            "token_lengths": counts_of(list(map(len, spelt)), rows),
+            "speaker": counts_of([self._speaker_rows[clip.speaker] for clip in clips], rows),
         }

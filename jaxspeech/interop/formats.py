@@ -1,12 +1,15 @@
 """Opens a file of weights by its content, whatever its name."""
 
+import contextlib
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import ml_dtypes  # noqa: F401  (teaches NumPy, and so safetensors, the name bfloat16)
+import numpy as np
 import safetensors.numpy
+from numpy.lib import format as npy
 
-from jaxspeech.errors import CheckpointError
+from jaxspeech.errors import CheckpointError, InputError
 from jaxspeech.interop import torch_file
 from jaxspeech.interop.pickles import unpickle
 
@@ -38,6 +41,17 @@ def read_weights_file(path: Path) -> Any:
                 f"{path} is truncated, damaged or not a checkpoint "
                 f"({str(error) or 'it ends early':.200}). Copy or download it again."
             ) from None
+
+
+def read_npy(path: Path) -> Any:
+    """A `.npy` array of numbers or, as nested lists, one of pickled plain data."""
+    with path.open("rb") as file, contextlib.suppress(Exception):  # As above.
+        is_first_version = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        if read_header(file)[2].hasobject:
+            return unpickle(file).objects
+        return np.array(np.load(path, mmap_mode="r"))
+    raise InputError(f"{path} is not a whole .npy file. Compute it again.")
 
 
 def _read_pickles(file: BinaryIO, size: int) -> Any:

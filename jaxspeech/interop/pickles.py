@@ -44,9 +44,12 @@ class _DType:
 class _Array(np.ndarray):
     """A NumPy array that takes only numbers from the file. Any other kind stays empty."""
 
+    objects: Any = None  # What an array of objects holds, as nested lists.
+
     def __setstate__(self, state: Any) -> None:
         _, shape, described, fortran_order, data = state
         if (dtype := described.numeric()) is None:
+            self.objects = _nested(data, shape) if isinstance(data, list) else None
             return
         if isinstance(data, str):  # Python 2 has one type for text and bytes.
             data = data.encode(errors="surrogateescape")
@@ -56,10 +59,24 @@ class _Array(np.ndarray):
         super().__setstate__(checked)
 
 
+def _nested(items: list[Any], shape: tuple[int, ...]) -> Any:
+    if math.prod(shape) != len(items) or not items:
+        return None
+    if len(shape) < 2:
+        return items if shape else items[0]
+    size = len(items) // shape[0]
+    return [_nested(items[i : i + size], shape[1:]) for i in range(0, len(items), size)]
+
+
 def _array_from_buffer(data: bytes, described: _DType, shape: Any, order: Any) -> Any:
     if (dtype := described.numeric()) is None:
         return Placeholder()
     return np.frombuffer(data, dtype).reshape(shape, order=order)
+
+
+def _scalar(described: _DType, data: bytes) -> Any:
+    value = _array_from_buffer(data, described, (), "C")
+    return value.item() if isinstance(value, np.ndarray) else value
 
 
 _BUILDERS: dict[str, Callable[..., Any]] = {
@@ -68,6 +85,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "__builtin__.bytes": lambda: b"",
     "numpy.dtype": _DType,
     **{f"numpy.{core}.multiarray._reconstruct": lambda *_: _Array(0) for core in ("core", "_core")},
+    **{f"numpy.{core}.multiarray.scalar": _scalar for core in ("core", "_core")},
     **{f"numpy.{core}.numeric._frombuffer": _array_from_buffer for core in ("core", "_core")},
 }
 

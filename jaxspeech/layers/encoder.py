@@ -131,13 +131,14 @@ class Encoder(nn.Module):
     config: EncoderConfig
     epsilon: float = 1e-5  # Of the layer norms.
     precision: Precision = "float32"
+    remat: bool = False
 
     @nn.compact
     def __call__(
         self, x: Array, mask: Array, dropout: Dropout = NO_DROPOUT, modulation: Array | None = None
     ) -> Array:
-        x = zero_padding(x, mask)
+        x, make = zero_padding(x, mask), nn.remat(EncoderLayer) if self.remat else EncoderLayer
         for i in range(self.config.layers):
-            layer = EncoderLayer(self.config, self.epsilon, self.precision, name=f"layer_{i}")
+            layer = make(self.config, self.epsilon, self.precision, name=f"layer_{i}")
             x = layer(x, mask, dropout.at(i), None if modulation is None else modulation[:, i])
         return x

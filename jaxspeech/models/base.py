@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Generic, Self, TypeVar
 
 import flax.linen as nn
@@ -17,7 +16,7 @@ from jaxspeech.errors import InputError, some_of
 from jaxspeech.models import folder
 from jaxspeech.ops.precision import Precision
 from jaxspeech.settings import Settings
-from jaxspeech.storage import StrPath
+from jaxspeech.storage import StrPath, locate
 
 Params = dict[str, Any]
 
@@ -35,6 +34,7 @@ Speakers = Annotated[tuple[str, ...], Field(min_length=1), AfterValidator(_disti
 class ModelConfig(Settings):
     family: str
     precision: Precision = "float32"
+    remat: bool = False  # Whether a gradient keeps only each layer's input, and redoes the rest.
 
 
 Config = TypeVar("Config", bound=ModelConfig)
@@ -86,7 +86,7 @@ class Model(abc.ABC, Generic[Config]):
         """Writes a model folder, whole or not at all."""
         self.check_whole()
         parts = self.config.to_dict(), self.params, self.attachments, self.companions
-        folder.write(Path(path), *parts, overwrite=overwrite)
+        folder.write(locate(path), *parts, overwrite=overwrite)
 
     def check_whole(self) -> None:
         needed = {*self.attachment_names(self.config), *self.companion_names(self.config)}

@@ -14,7 +14,8 @@ from jaxspeech.models.task import Task
 class Family:
     config_type: type[ModelConfig]
     model_type: type[Model[Any]]
-    task: Callable[[Any], Task] | None  # None if it can only be imported.
+    # From a config and, in fine-tuning, the model that it comes from. None if it is only imported.
+    task: Callable[[Any, Any], Task] | None
     # Gives None for another family's checkpoint.
     import_checkpoint: Callable[[Checkpoint, ConfigSource], Model[Any] | None]
     imports: str  # The upstream projects, for messages.

@@ -16,13 +16,14 @@ from jaxspeech.settings import read_mapping
 FORMAT_VERSION = 1
 MANIFEST, WEIGHTS = "model.json", "weights.safetensors"
 IN_RUN = "model"  # The folder in which a run keeps its latest averaged weights.
+CHECKPOINTS = "checkpoints"  # And the one with a folder for each saved step.
 
 
 def check_target(path: Path, *, overwrite: bool) -> None:
     """Refuses to write where that would destroy something unasked."""
     if not storage.has_content(path):
         return
-    if not ((path / MANIFEST).is_file() and (path / WEIGHTS).is_file()):
+    if not ((path / MANIFEST).exists() and (path / WEIGHTS).exists()):
         raise InputError(f"{path} already exists and is not a model folder. Choose another path.")
     if not overwrite:
         raise InputError(
@@ -42,7 +43,8 @@ def write(
 ) -> None:
     check_target(path, overwrite=overwrite)
     with storage.staged(path) as draft:
-        if path.is_dir():  # Replacing a model keeps whatever else the user put beside it.
+        # Replacing a model keeps whatever else the user put beside it.
+        if not storage.is_remote(path) and path.is_dir():
             ours = {MANIFEST, WEIGHTS, *attachments, *companions}
             shutil.copytree(
                 path, draft, symlinks=True, ignore=lambda at, _: ours if Path(at) == path else ()

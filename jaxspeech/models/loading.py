@@ -14,7 +14,7 @@ from jaxspeech.interop.upstream_config import ConfigSource
 from jaxspeech.models import folder
 from jaxspeech.models.base import Model
 from jaxspeech.models.registry import FAMILIES, parse_model_config
-from jaxspeech.storage import StrPath, read_text
+from jaxspeech.storage import StrPath, is_remote, local_copy, locate, read_text
 
 _CHECKPOINT_NAME = re.compile(r".*\.(pt|pth|ptc|ckpt|bin|safetensors|pdparams)|g_\d+|generator\w*")
 
@@ -23,22 +23,35 @@ def load(source: StrPath, config: ConfigSource = None) -> Any:
     """Loads a model, running no code from its files.
 
     Args:
-        source: A model folder, a run folder (giving its latest averaged weights), or an upstream
-            checkpoint.
+        source: A model folder, a run folder (giving its latest averaged weights), one step in a
+            run's `checkpoints`, or an upstream checkpoint. A path or a bucket's URL.
         config: An upstream checkpoint's config, as a path or a mapping, if it is not beside it.
 
     Returns:
         The family's `Model`, such as a `DiffusionModel`.
     """
-    path = Path(source).expanduser()
+    path = locate(source)
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, "No such model folder or checkpoint", str(path))
+    if path.parent.name == folder.CHECKPOINTS and path.name.isdecimal() and path.is_dir():
+        return load_step(path, "ema")
+    if is_remote(path):
+        with local_copy(path / folder.IN_RUN if (path / folder.IN_RUN).exists() else path) as local:
+            return load(local, config)
     if path.name in (folder.MANIFEST, folder.WEIGHTS) and (path.parent / folder.MANIFEST).exists():
         path = path.parent
     if path.is_dir() and config is not None:
         raise InputError(f"{path} is a folder; a config is only for an upstream checkpoint file.")
     model = _read_folder(path) if path.is_dir() else _import_checkpoint(path, config)
     return dataclasses.replace(model, params=jax.device_put(model.params))
+
+
+def load_step(path: Path, weights: str) -> Model[Any]:
+    """A run's model at one saved step, with its averaged weights (`ema`) or its raw `params`."""
+    from jaxspeech.interop.orbax_folder import read_part  # Slow to import.
+
+    model = load(path.parent.parent / folder.IN_RUN)
+    return dataclasses.replace(model, params=read_part(path, {weights: model.params})[weights])
 
 
 def _read_folder(path: Path) -> Model[Any]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jaxspeech.errors import ConfigError, suggest
-from jaxspeech.models.base import ModelConfig
+from jaxspeech.models.base import Model, ModelConfig
 from jaxspeech.models.diffusion.family import DIFFUSION
 from jaxspeech.models.family import Family
 from jaxspeech.models.glow_tts.family import GLOW_TTS
@@ -34,7 +34,7 @@ def parse_model_config(values: Any, source: object, section: str) -> ModelConfig
     return FAMILIES[name].config_type.parse(values, source, section)
 
 
-def task_for(config: ModelConfig) -> Task:
+def task_for(config: ModelConfig, source: Model[Any] | None = None) -> Task:
     if (task := FAMILIES[config.family].task) is None:
         raise ConfigError(f"jaxspeech cannot train a {config.family} model. Import a trained one.")
-    return task(config)
+    return task(config, source)

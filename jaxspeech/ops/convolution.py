@@ -1,11 +1,11 @@
 """The 1-D convolution and its transpose, in the form that is fastest on the back end at hand."""
 
 import flax.struct
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxspeech.ops import winograd
+from jaxspeech.ops.backend import is_cpu
 from jaxspeech.ops.precision import Precision, compute_dtype, matmul, matmul_precision
 
 
@@ -31,7 +31,7 @@ def prepare_kernel(
     weights = weights.astype(compute_dtype(precision))
     # Minimal filtering trades products for sums: a gain only where products are the bottleneck,
     # and too inexact in bfloat16.
-    is_bottleneck = jax.default_backend() == "cpu" and width > 1 and width * inputs >= 384
+    is_bottleneck = is_cpu() and width > 1 and width * inputs >= 384
     if not is_bottleneck or precision == "bfloat16":
         return Kernel(weights, width, width, precision, reused)
     # A longer window saves more products, but takes longer to transform.
@@ -48,7 +48,7 @@ def convolve(x: Array, kernel: Kernel, dilation: int = 1) -> Array:
     if isinstance(kernel.weights, tuple):
         return winograd.convolve(x, kernel.weights, kernel.width, kernel.window, dilation)
     reach = dilation * (kernel.width // 2)
-    if kernel.width == 1 or (jax.default_backend() == "cpu" and not kernel.reused):
+    if kernel.width == 1 or (is_cpu() and not kernel.reused):
         # The gradient of XLA's CPU convolution is slower than that of this matmul.
         return _as_matmul(x, kernel.weights, kernel.precision, reach, dilation)
     return lax.conv_general_dilated(

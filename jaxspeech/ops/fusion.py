@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+from jaxspeech.ops.backend import is_cpu
 
 T = TypeVar("T")
 
@@ -18,6 +19,6 @@ def compute_once(function: Callable[..., T], *operands: Array, weights: Array) -
     but it cannot fuse across a conditional. Both branches here are the same, and the choice
     between them reads any `weights`, which the compiler cannot foresee and every device holds.
     """
-    if jax.default_backend() != "cpu":
+    if not is_cpu():
         return function(*operands)
     return lax.cond(jnp.isnan(weights.ravel()[0]), function, function, *operands)

@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxspeech.ops.backend import is_cpu
+
 _CACHED_VALUES = 1 << 18  # In one array, so that a few such arrays fit a CPU's last cache.
 _LEAST_REACHES = 48  # In one window, so that its margins cost little.
 _ACCELERATOR_ROWS = 8
@@ -41,11 +43,11 @@ def map_in_cache(
     """`function(x, mask)`, on a CPU in windows whose intermediate values stay in the cache."""
     time = x.shape[1]
     windows = round(time / max(_CACHED_VALUES // values_per_frame, _LEAST_REACHES * reach))
-    if windows <= 1 or jax.default_backend() != "cpu":
+    if windows <= 1 or not is_cpu():
         return function(x, mask)
     return map_windows(function, (x, mask), -(-time // windows), reach)
 
 
 def rows_at_once() -> int:
     """How many sequences keep the local devices busy. A CPU gains nothing from a second one."""
-    return jax.local_device_count() * (1 if jax.default_backend() == "cpu" else _ACCELERATOR_ROWS)
+    return jax.local_device_count() * (1 if is_cpu() else _ACCELERATOR_ROWS)

@@ -1,84 +1,114 @@
-"""Saving and restoring the training state. The only module that knows Orbax."""
+"""Saving and restoring the training state with Orbax."""
 
+import dataclasses
+import functools
 import logging
-import tempfile
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import optax
+import jax
+import jax.numpy as jnp
 import orbax.checkpoint as ocp
 
 from jaxspeech.errors import CheckpointError
+from jaxspeech.interop.orbax_folder import read_part
+from jaxspeech.training import cluster
+from jaxspeech.training.recipe import TrainConfig
 from jaxspeech.training.step import TrainState
 
 log = logging.getLogger(__name__)
 
 
+@dataclasses.dataclass
+class _Chosen(ocp.checkpoint_managers.PreservationPolicy):
+    chosen: Callable[[int], bool]
+
+    def should_preserve(self, checkpoints: Sequence[Any], **_: Any) -> list[bool]:
+        return [self.chosen(checkpoint.step) for checkpoint in checkpoints]
+
+
 class Checkpoints:
-    def __init__(self, folder: Path, keep_last: int) -> None:
-        self._folder = folder.resolve()
+    """Every host makes every call."""
+
+    def __init__(
+        self, folder: Path, config: TrainConfig, best: Callable[[], Collection[int]]
+    ) -> None:
+        """`best` gives the steps to keep for their validation loss."""
+        self._folder, policies, every = folder.resolve(), ocp.checkpoint_managers, config.keep_every
+        lasting = _Chosen(lambda step: step in best() or bool(every and step % every == 0))
+        kept = policies.AnyPreservationPolicy([policies.LatestN(config.keep_last), lasting])
         self._options = ocp.CheckpointManagerOptions(
-            preservation_policy=ocp.checkpoint_managers.LatestN(keep_last),
-            cleanup_tmp_directories=True,
+            preservation_policy=kept, cleanup_tmp_directories=True
         )
         self._manager: ocp.CheckpointManager | None = None
         self._background = ThreadPoolExecutor(1)
         self._saving: Future[None] | None = None
 
     def restore(self, paths: Sequence[Path], shapes: TrainState) -> tuple[int, TrainState] | None:
-        """The step and state of the first readable path, on the devices that `shapes` names."""
+        """The step and state of the first path that all hosts can read, laid out as `shapes`."""
         failures = []
         for path in paths:
+            read = functools.partial(read_part, path, _saved_part(shapes))
             try:
-                with ocp.StandardCheckpointer() as reader:
-                    saved = reader.restore(path.resolve() / "default", _saved_part(shapes))
-            except Exception as error:  # Orbax passes on whatever its storage layer raises.
-                failures.append(" ".join(str(error).split()))
+                saved = cluster.together(read, CheckpointError)
+            except CheckpointError as error:
+                failures.append(error)
                 continue
-            for damaged in paths[: len(failures)]:
-                aside = tempfile.mkdtemp(prefix="damaged-", dir=self._folder.parent)
-                damaged.rename(Path(aside, damaged.name))
-                log.warning(
-                    "%s is damaged: moved it to %s, resuming from step %s.",
-                    damaged,
-                    aside,
-                    path.name,
-                )
-            gradients = optax.tree.zeros_like(saved["params"])
+            cluster.on_leader(functools.partial(self._set_aside, paths[: len(failures)], path))
+            gradients = jax.tree.map(lambda x: jnp.zeros(x.shape, device=x.sharding), shapes.params)
             return int(path.name), TrainState(**saved, gradients=gradients)
         if failures:
             raise CheckpointError(
-                f"No checkpoint in {self._folder} can be read ({failures[0]:.200}). "
+                f"No checkpoint can be read: {failures[0]}. "
                 "Restore a copy of it, or set run_dir to a new folder."
             )
         return None
 
     def save(self, step: int, state: TrainState, then: Callable[[], None]) -> None:
         """Copies the state to the host and returns. Writing and `then` follow in the background."""
-        self._wait()
+        self.wait()
         manager = self._manager or ocp.CheckpointManager(self._folder, options=self._options)
         self._manager = manager
         manager.save(step, args=ocp.args.StandardSave(_saved_part(state)), force=True)
 
         def finish() -> None:
-            manager.wait_until_finished()
+            try:
+                manager.wait_until_finished()
+            except Exception as error:  # As when reading.
+                raise OSError(
+                    f"Step {step} could not be saved in {self._folder}, and the steps before it "
+                    f"are as they were ({' '.join(str(error).split()):.300}). Is the disk full?"
+                ) from None
             then()
 
         self._saving = self._background.submit(finish)
 
-    def close(self) -> None:
-        """Waits until every save is on disk."""
-        self._wait()
-        self._background.shutdown()
-        if self._manager:
-            self._manager.close()
+    def check(self) -> None:
+        """Raises now, and not at the next save, if the last one has failed."""
+        if self._saving and self._saving.done():
+            self.wait()
 
-    def _wait(self) -> None:
+    def wait(self) -> None:
         saving, self._saving = self._saving, None
         if saving:
             saving.result()
+
+    def close(self) -> None:
+        """Waits until every save is on disk."""
+        self.wait()
+        self._background.shutdown()
+
+    def _set_aside(self, damaged: Sequence[Path], resumed: Path) -> None:
+        for path in damaged:
+            aside = self._folder.parent / f"damaged-{uuid.uuid4().hex[:8]}"
+            aside.mkdir()
+            path.rename(aside / path.name)
+            log.warning(
+                "%s is damaged: moved it to %s, resuming from step %s.", path, aside, resumed.name
+            )
 
 
 def _saved_part(state: TrainState) -> dict[str, Any]:

@@ -2,13 +2,11 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
-
-from jaxspeech import storage
+from jaxspeech import locking, storage
 from jaxspeech.data.corpus import RUN_MANIFEST
 from jaxspeech.errors import CheckpointError, ConfigError
 from jaxspeech.models import folder
@@ -17,8 +15,9 @@ from jaxspeech.models.registry import parse_model_config
 from jaxspeech.settings import differences
 from jaxspeech.training.recipe import Recipe
 
+SAMPLES, METRICS = "samples", "metrics.jsonl"
 # Settings under `model` that leave the meaning of the weights as it is.
-_FREE_ON_RESUME = ("model.precision", "model.sampling.")
+_FREE_ON_RESUME = ("model.precision", "model.remat", "model.sampling.")
 # Settings that training fills in, and that can be compared only then.
 _FILLED_IN = (".speakers", ".text.symbols", ".text.dictionary")
 _REMEMBERED_CLIPS = 64  # Enough to recognise a corpus that has moved, grown or shrunk.
@@ -31,55 +30,41 @@ class RunFolder:
 
     @property
     def checkpoints(self) -> Path:
-        return self.root / "checkpoints"
+        return self.root / folder.CHECKPOINTS
 
     @property
     def model(self) -> Path:
         return self.root / folder.IN_RUN
 
-    @property
-    def samples(self) -> Path:
-        return self.root / "samples"
-
-    @property
-    def metrics(self) -> Path:
-        return self.root / "metrics.jsonl"
-
     def saved_steps(self) -> list[Path]:
         """The finished checkpoints, newest first."""
-        paths = (path for path in self.checkpoints.glob("*") if path.name.isdecimal())
+        paths = [path for path in self.checkpoints.glob("*") if path.name.isdecimal()]
+        if storage.is_remote(self.root):  # On a disk, only a finished one has its name.
+            paths = [path for path in paths if (path / "commit_success.txt").exists()]
         return sorted(paths, key=lambda path: int(path.name), reverse=True)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps a second job out, for as long as this process lives."""
-        path = self.root / ".lock"
-        with storage.tentative_folder(self.root):
-            try:
-                lock = filelock.FileLock(path).acquire(blocking=False)
-            except filelock.Timeout:
-                raise CheckpointError(
-                    f"Another job is training in {self.root}. {_START_ANEW}"
-                ) from None
-            with lock:
-                try:
-                    yield
-                finally:
-                    if not self._manifest.exists():  # No run began, so leave nothing behind.
-                        path.unlink(missing_ok=True)
+        with locking.locked(self.root, f"Another job is training in {self.root}. {_START_ANEW}"):
+            if self.model.exists():  # Otherwise what a kill left may hold the only copy of it.
+                storage.remove_partial(self.root)
+            yield
 
-    def check_admits(self, recipe: Recipe, clips: Set[str]) -> None:
+    def check_admits(self, recipe: Recipe, clips: Iterable[str]) -> None:
         """Refuses, before features are computed, a folder that holds something else."""
-        if not self._manifest.is_file():
-            ours = self.checkpoints, self.model, self.samples, self.metrics
+        if not self._manifest.exists():
+            ours = self.checkpoints, self.model, self.root / SAMPLES, self.root / METRICS
             for path in (*ours, self.root / folder.MANIFEST, *self.root.glob("model_*.pt")):
                 if storage.has_content(path):
                     raise CheckpointError(
                         f"{self.root} holds {path.name} but is not a jaxspeech run. {_START_ANEW}"
                     )
         elif saved := self._saved_run():
+            if recipe.init_from and not saved["recipe"].get("init_from"):
+                raise ConfigError(f"The run in {self.root} began without init_from. {_START_ANEW}")
             self._check_same_model(saved, recipe, filled_in=False)
-            if clips.isdisjoint(saved["some_clips"]):
+            if set(saved["some_clips"]).isdisjoint(clips):
                 raise ConfigError(
                     f"The run in {self.root} was trained on other recordings than those in "
                     f"data.path ({recipe.data.path}). {_START_ANEW}"

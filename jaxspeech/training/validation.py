@@ -1,49 +1,43 @@
-"""Validation: a loss on fixed batches with fixed noise, and a sample to hear and see."""
+"""Validation: a loss on fixed batches with fixed noise, and which steps did best on it."""
 
 import dataclasses
-import logging
-from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from jaxspeech.audio.files import write_audio
-from jaxspeech.data.batches import BatchPlan
-from jaxspeech.data.store import Clip, FeatureStore
+from jaxspeech.data.batches import Batches
 from jaxspeech.models.base import Params
-from jaxspeech.models.task import Task
 from jaxspeech.training.step import Stepper
 
-log = logging.getLogger(__name__)
 
-
+@dataclasses.dataclass
 class Validator:
-    def __init__(
-        self,
-        task: Task,
-        stepper: Stepper,
-        store: FeatureStore,
-        clips: Sequence[Clip],
-        plan: BatchPlan,
-    ) -> None:
-        self._task, self._stepper, self._store, self._clip = task, stepper, store, clips[0]
-        # Padding costs less here than compiling for several shapes.
-        self._batches = task.batches(store, clips, dataclasses.replace(plan, buckets=1))
+    stepper: Stepper
+    batches: Batches
+    rows: range  # This host's.
+    keep_best: int
+    losses: dict[int, float]  # By step.
 
-    def loss(self, params: Params) -> float:
-        stepper, losses, frames = self._stepper, [], []
-        for index, batch in enumerate(self._batches.for_validation()):
-            losses.append(stepper.validation_loss(params, stepper.place(batch), index))
-            frames.append(batch["lengths"].sum())
-        return float(np.average(losses, weights=frames))
+    @staticmethod
+    def losses_in(lines: Sequence[Mapping[str, Any]]) -> dict[int, float]:
+        return {
+            line["step"]: line["val_loss"] for line in lines if line.get("val_loss") is not None
+        }
 
-    def write_sample(self, params: Params, step: int, folder: Path) -> None:
-        preview = self._task.preview(params, self._store, self._clip)
-        stem = f"step-{step:08d}-{PurePosixPath(self._clip.name).stem:.50}"
-        sound, picture = folder / f"{stem}.wav", folder / f"{stem}.png"
-        preview.draw(picture)
-        if preview.audio is None:
-            log.info("Look at %s", picture)
-        else:
-            write_audio(sound, preview.audio, preview.sample_rate)
-            log.info("Listen to %s and look at %s", sound, picture)
+    def validate(self, step: int, params: Params) -> float:
+        stepper = self.stepper
+        errors, counts = np.sum(
+            [
+                np.asarray(stepper.validation_sums(params, stepper.layout.place(batch), index))
+                for index, batch in enumerate(self.batches.for_validation(self.rows))
+            ],
+            axis=0,
+        )
+        if math.isfinite(loss := float((errors / counts).sum())):
+            self.losses[step] = loss
+        return loss
+
+    def best_steps(self) -> list[int]:
+        return sorted(self.losses, key=self.losses.__getitem__)[: self.keep_best]

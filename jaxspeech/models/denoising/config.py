@@ -66,9 +66,9 @@ class DenoisingConfig(ModelConfig):
     def build_network(self, features: int) -> DiffNet | DiT:
         sizes, time_scale = self.network, self.build_objective().time_scale
         if isinstance(sizes, DiTConfig):
-            return DiT(features, sizes, self.precision, time_scale)
+            return DiT(features, sizes, self.precision, time_scale, self.remat)
         shape = sizes.channels, sizes.layers, sizes.condition_width, sizes.dilation_cycle
-        return DiffNet(features, *shape, self.precision, time_scale)
+        return DiffNet(features, *shape, self.precision, time_scale, self.remat)
 
     def plan_run(self, sampler: Any, steps: Any, speedup: Any = None, depth: float = 1.0) -> Run:
         """Checks `generate`'s arguments, and fills in the defaults."""

@@ -41,15 +41,15 @@ class DiffNet(nn.Module):
     dilation_cycle: int = 1  # Layer i has dilation 2 ** (i % dilation_cycle).
     precision: Precision = "float32"
     time_scale: float = 1.0  # For times from 0 to 1, set it to 1000.
+    remat: bool = False
 
     def setup(self) -> None:
         he_normal = nn.initializers.variance_scaling(2.0, "fan_in", "normal")
         self.input = Dense(self.channels, self.precision, kernel_init=he_normal)
         self.time_in = Dense(4 * self.channels, self.precision)
         self.time_out = Dense(self.channels, self.precision)
-        self.stack = ResidualStack(
-            self.layers, self.channels, self.condition_width, self.dilation_cycle, self.precision
-        )
+        sizes = self.layers, self.channels, self.condition_width, self.dilation_cycle
+        self.stack = ResidualStack(*sizes, self.precision, self.remat)
         self.skip = Dense(self.channels, self.precision, kernel_init=he_normal)
         self.output = Dense(self.bins, self.precision, kernel_init=nn.initializers.zeros)
 

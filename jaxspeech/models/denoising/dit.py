@@ -56,6 +56,7 @@ class DiT(nn.Module):
     config: DiTConfig = DiTConfig()
     precision: Precision = "float32"
     time_scale: float = 1000.0  # With `scaled_time`. The default suits times from 0 to 1.
+    remat: bool = False
 
     def setup(self) -> None:
         config = self.config
@@ -65,7 +66,7 @@ class DiT(nn.Module):
             self.time_in, self.time_out = dense(config.channels), dense(config.channels)
         if config.adaptive_norm:
             self.modulation = dense((6 * config.layers + 2) * config.channels, starts_at_zero=True)
-        self.encoder = Encoder(config, precision=self.precision)
+        self.encoder = Encoder(config, precision=self.precision, remat=self.remat)
         self.output = dense(self.features, starts_at_zero=config.adaptive_norm)
 
     def __call__(

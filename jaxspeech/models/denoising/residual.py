@@ -12,6 +12,7 @@ from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 
 from jaxspeech.layers.linear import Affine, torch_uniform
+from jaxspeech.layers.remat import keeping
 from jaxspeech.ops.activations import gated_halves
 from jaxspeech.ops.convolution import Kernel, convolve, prepare_kernel
 from jaxspeech.ops.fusion import compute_once
@@ -83,6 +84,7 @@ class ResidualStack(nn.Module):
     condition_width: int
     dilation_cycle: int
     precision: Precision
+    remat: bool
 
     def setup(self) -> None:
         channels, stacked = self.channels, functools.partial(_Stacked, self.layers)
@@ -93,11 +95,7 @@ class ResidualStack(nn.Module):
 
     def __call__(self, hidden: Array, time: Array, condition: Array, mask: Array | None) -> Array:
         # Keeping only `mixed` lets the gradient redo the cheap steps but no matrix product.
-        @functools.partial(
-            jax.checkpoint,
-            prevent_cse=False,
-            policy=jax.checkpoint_policies.save_only_these_names("mixed"),
-        )
+        @functools.partial(jax.checkpoint, prevent_cse=False, policy=keeping("mixed", self.remat))
         def run_cycle(carry: tuple[Array, Array], cycle: Any) -> tuple[tuple[Array, Array], None]:
             hidden, skips = carry
             for i, (params, own_time) in enumerate(cycle):

@@ -6,4 +6,10 @@ from jaxspeech.models.diffusion.model import DiffusionModel
 from jaxspeech.models.diffusion.task import DiffusionTask
 from jaxspeech.models.family import Family
 
-DIFFUSION = Family(DiffusionConfig, DiffusionModel, DiffusionTask, import_checkpoint, IMPORTS)
+DIFFUSION = Family(
+    DiffusionConfig,
+    DiffusionModel,
+    lambda config, _: DiffusionTask(config),
+    import_checkpoint,
+    IMPORTS,
+)

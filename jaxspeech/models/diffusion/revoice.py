@@ -9,7 +9,7 @@ from jaxspeech.buckets import resize
 from jaxspeech.errors import InputError
 from jaxspeech.models import inputs
 from jaxspeech.models.diffusion.config import CEPSTRA
-from jaxspeech.models.diffusion.features import analyse
+from jaxspeech.models.diffusion.features import analyse, stretch
 from jaxspeech.models.diffusion.model import DiffusionModel
 from jaxspeech.models.vocoder import Vocoder, check_vocoder, make_audible
 
@@ -70,7 +70,7 @@ def revoice(
     features = analyse(resize(audio, frames * spec.hop), spec, conditioner)
     if units is not None:
         units = inputs.float_array("units", units, time=None, channels=conditioner.unit_width)
-        features["units"] = units[np.arange(frames) * len(units) // frames]
+        features["units"] = stretch(units, frames)
 
     mel = model.generate(
         features["units"][None],

@@ -3,37 +3,63 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Self
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxspeech.audio.files import read_audio
 from jaxspeech.audio.griffin_lim import mel_to_audio
 from jaxspeech.audio.pictures import draw_mels
+from jaxspeech.data.batches import BatchPlan
 from jaxspeech.data.corpus import Recording
 from jaxspeech.data.store import Clip, Features, FeatureStore
 from jaxspeech.errors import ConfigError
 from jaxspeech.models.base import Params
-from jaxspeech.models.diffusion import features
+from jaxspeech.models.diffusion import features, upstream_features
 from jaxspeech.models.diffusion.config import CEPSTRA, DiffusionConfig
 from jaxspeech.models.diffusion.model import DiffusionModel
 from jaxspeech.models.diffusion.module import GaussianDiffusion
-from jaxspeech.models.task import Preview, Task
+from jaxspeech.models.task import Preview, Shapes, Task, grown_speakers, shapes_of
 from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
 from jaxspeech.ops.masks import sequence_mask
 from jaxspeech.randomness import fold_each, frame_noise
 
-_DROPOUT_DRAW, _NOISE_DRAW = 0, 1
+_DROPOUT_DRAW, _NOISE_DRAW, _AUGMENTATION_DRAW = range(3)
 _LONGEST_PREVIEW = 1024  # Frames: 12 s at the usual rates.
 
 
 class DiffusionTask(Task):
+    model_type = DiffusionModel
     config: DiffusionConfig
 
     def __init__(self, config: DiffusionConfig) -> None:
         if config.mel is None or config.conditioner is None:
             raise ConfigError("Training on audio needs model.mel and model.conditioner. Set both.")
         self.config, self.spec, self.conditioner = config, config.mel, config.conditioner
+        if self.conditioner.speaker_embedding_width:
+            raise ConfigError(
+                "jaxspeech cannot compute speaker embeddings, so it cannot train a model with "
+                "model.conditioner.speaker_embedding_width."
+            )
+        if self.conditioner.encoder == CEPSTRA and self.conditioner.unit_width > self.spec.bins:
+            raise ConfigError(
+                f"A mel of {self.spec.bins} bins has no {self.conditioner.unit_width} cepstra. "
+                "Lower model.conditioner.unit_width."
+            )
+
+    def recordings(self, path: Path) -> list[Recording]:
+        if self.conditioner.encoder == CEPSTRA:
+            return super().recordings(path)
+        if not (recordings := upstream_features.find_features(path)):
+            raise ConfigError(
+                f"jaxspeech cannot compute {self.conditioner.encoder} units, and {path} holds no "
+                "features of so-vits-svc (made with --use_diff) or DDSP-SVC. Give such a folder, "
+                f"or set model.conditioner.encoder to {CEPSTRA}."
+            )
+        return recordings
 
     @property
     def feature_settings(self) -> dict[str, Any]:
@@ -42,45 +68,55 @@ class DiffusionTask(Task):
             "mel": self.spec.as_feature_settings(),
             "encoder": self.conditioner.encoder,
             "unit_width": self.conditioner.unit_width,
-        }
+        } | ({"augmented": True} if self.conditioner.key_shift else {})
 
     def extract(self, recording: Recording) -> Features:
         conditioner = self.conditioner
-        if conditioner.encoder != CEPSTRA or conditioner.speaker_embedding_width:
-            raise ConfigError(
-                f"jaxspeech cannot compute {conditioner.encoder} units or speaker embeddings. "
-                f"Set model.conditioner.encoder to {CEPSTRA}, with no speaker_embedding_width."
-            )
-        if conditioner.unit_width > self.spec.bins:
-            raise ConfigError(
-                f"A mel of {self.spec.bins} bins has no {conditioner.unit_width} cepstra. "
-                "Lower model.conditioner.unit_width."
-            )
+        if recording.extras:
+            return upstream_features.read_features(recording, self.spec.bins, conditioner)
         audio = read_audio(recording.path, self.spec.sample_rate)
-        return features.analyse(audio, self.spec, conditioner)
+        augmented = (
+            features.augment(audio, self.spec, recording.name) if conditioner.key_shift else {}
+        )
+        return features.analyse(audio, self.spec, conditioner) | augmented
 
-    def for_corpus(self, store: FeatureStore, resumed: Any = None) -> Self:
-        conditioner = dataclasses.replace(self.conditioner, speakers=store.speakers)
+    def for_corpus(self, store: FeatureStore, resumed: Any = None, grow: bool = False) -> Self:
+        speakers = grown_speakers(self.speakers if grow else (), store.speakers)
+        conditioner = dataclasses.replace(self.conditioner, speakers=speakers)
         return type(self)(dataclasses.replace(self.config, conditioner=conditioner))
 
-    def loss(self, params: Params, batch: Mapping[str, Array], keys: Array) -> Array:
-        return self._loss(params, batch, keys, Dropout.from_keys(fold_each(keys, _DROPOUT_DRAW)))
+    @property
+    def speakers(self) -> tuple[str, ...]:
+        return self.conditioner.speakers
 
-    def validation_loss(self, params: Params, batch: Mapping[str, Array], keys: Array) -> Array:
-        return self._loss(params, batch, keys, NO_DROPOUT)
+    @property
+    def tables(self) -> dict[str, tuple[str, ...]]:
+        return {"conditioner/speakers": self.speakers}
 
-    def _loss(
-        self, params: Params, batch: Mapping[str, Array], keys: Array, dropout: Dropout
+    def batch_shapes(self, plan: BatchPlan) -> Shapes:
+        track, mel = (plan.crop_frames,), (plan.crop_frames, self.spec.bins)
+        rows = {"mel": mel, "units": (*track, self.conditioner.unit_width), "f0": track}
+        if self.conditioner.key_shift:
+            rows |= {"augmented_mel": mel, "augmented_volume": track, "key_shift": track}
+        return shapes_of(plan, (), **rows, volume=track, quantile=())
+
+    def losses(
+        self, params: Params, batch: Mapping[str, Array], keys: Array, training: bool
     ) -> Array:
         module = GaussianDiffusion(self.config).bind({"params": params})
-        mel, t = batch["mel"], self.config.build_objective().times(batch["quantile"])
+        dropout = Dropout.from_keys(fold_each(keys, _DROPOUT_DRAW)) if training else NO_DROPOUT
+        mel, f0, volume, shift = batch["mel"], batch["f0"], batch["volume"], None
+        if training and self.conditioner.key_shift:
+            chosen = jax.vmap(jax.random.bernoulli)(fold_each(keys, _AUGMENTATION_DRAW))[:, None]
+            mel = jnp.where(chosen[..., None], batch["augmented_mel"], mel)
+            volume = jnp.where(chosen, batch["augmented_volume"], volume)
+            shift = jnp.where(chosen, batch["key_shift"], 0)[:, 0]
+            f0 = f0 * 2 ** (shift[:, None] / 12)
+        t = self.config.build_objective().times(batch["quantile"])
         noise = frame_noise(fold_each(keys, _NOISE_DRAW), mel.shape)
-        condition = module.condition(batch["units"], batch["f0"], batch["volume"], batch["speaker"])
+        condition = module.condition(batch["units"], f0, volume, batch["speaker"], shift)
         mask = sequence_mask(batch["lengths"], mel.shape[1])
-        return module.loss(mel, condition, t, noise, mask, dropout)
-
-    def model(self, params: Params) -> DiffusionModel:
-        return DiffusionModel(self.config, params)
+        return module.loss(mel, condition, t, noise, mask, dropout)[None]
 
     def preview(self, params: Params, store: FeatureStore, clip: Clip) -> Preview:
         process, recorded = self.config.diffusion, store.read(clip, frames=_LONGEST_PREVIEW)

@@ -14,7 +14,8 @@ from jaxspeech import storage
 from jaxspeech.audio.pictures import draw_alignment
 from jaxspeech.data.batches import BatchPlan
 from jaxspeech.data.corpus import Recording
-from jaxspeech.data.store import Clip, prepare_features
+from jaxspeech.data.preparation import prepare_features
+from jaxspeech.data.store import Clip
 from jaxspeech.models.glow_tts.aligner import LONGEST_CLIP, align, as_known_speaker
 from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.model import GlowModel
@@ -38,7 +39,7 @@ def align_corpus(
     stems = _output_stems(recordings, folder)
     with tempfile.TemporaryDirectory() as scratch:
         store = prepare_features(Path(scratch), recordings, task.extract, task.feature_settings)
-        clips = task.usable(store.clips, _PLAN)
+        clips = task.usable(store, _PLAN)
         batches = task.batches(store, clips, _PLAN)
         progress = functools.partial(tqdm, total=len(clips), unit="clip", disable=None, leave=False)
         aligned = dict(progress(align(model, batches), "aligning"))

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxspeech.layers.gated import WORTH_KEEPING
+from jaxspeech.layers.remat import keeping
 from jaxspeech.layers.staging import STAGED, stage
 from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.flows import FlowBlock
@@ -46,7 +47,7 @@ class Decoder(nn.Module):
         def run(block: FlowBlock, x: Array, number: Array) -> tuple[Array, Array]:
             return block(x, dropout.at(number), mask, voice, calibrate)
 
-        policy = jax.checkpoint_policies.save_only_these_names(WORTH_KEEPING)
+        policy = keeping(WORTH_KEEPING, self.config.remat)
         run_all = nn.scan(
             nn.remat(run, prevent_cse=False, policy=policy),
             variable_axes={"params": 0},

@@ -6,4 +6,11 @@ from jaxspeech.models.glow_tts.importer import IMPORTS, import_checkpoint
 from jaxspeech.models.glow_tts.model import GlowModel
 from jaxspeech.models.glow_tts.task import GlowTask
 
-GLOW_TTS = Family(GlowConfig, GlowModel, GlowTask, import_checkpoint, IMPORTS)
+
+def _task(config: GlowConfig, source: GlowModel | None) -> GlowTask:
+    if source and source.config.text.dictionary == config.text.dictionary:
+        return GlowTask(config, source.attachments)
+    return GlowTask(config)
+
+
+GLOW_TTS = Family(GlowConfig, GlowModel, _task, import_checkpoint, IMPORTS)

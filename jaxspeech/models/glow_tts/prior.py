@@ -72,7 +72,7 @@ class TextEncoder(nn.Module):
         x = table[jnp.where(mask, tokens, 0)] * math.sqrt(channels)
         if config.prior.prenet:
             x = Prenet(config, name="prenet")(x, mask, dropout.at(0))
-        encoder = Encoder(config.encoder, _EPSILON, config.precision, name="encoder")
+        encoder = Encoder(config.encoder, _EPSILON, config.precision, config.remat, name="encoder")
         x = encoder(x, mask, dropout.at(1))
 
         mean = Dense(config.mel.bins, name="mean")(x)

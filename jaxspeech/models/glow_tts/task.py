@@ -2,11 +2,13 @@
 
 import dataclasses
 import functools
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -26,14 +28,16 @@ from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.model import DICTIONARY, GlowModel
 from jaxspeech.models.glow_tts.module import GlowTTS
 from jaxspeech.models.speaking import report_dropped
-from jaxspeech.models.task import Preview, Task
+from jaxspeech.models.task import Preview, Shapes, Task, grown_speakers, shapes_of, without
 from jaxspeech.text.arpabet import read_dictionary
 from jaxspeech.text.tokenizer import Tokenizer
 
 _LONGEST_PREVIEW = 3  # Times the recording. An untrained model's durations can be anything.
+_TOKENS_PER_FRAME = 0.4  # Of quick English, with blanks.
 
 
 class GlowTask(Task):
+    model_type = GlowModel
     config: GlowConfig
 
     def __init__(self, config: GlowConfig, attachments: Mapping[str, str] | None = None) -> None:
@@ -42,8 +46,11 @@ class GlowTask(Task):
         if attachments is None:
             attachments = {DICTIONARY: read_dictionary(Path(path).expanduser())} if path else {}
         self.config, self._attachments = config, attachments
-        self._tokenizer = Tokenizer(config.text, attachments.get(DICTIONARY, ""))
-        self.tokens = functools.cache(self._tokenizer)
+        self._token_counts: dict[str, int] = {}
+
+    @functools.cached_property
+    def tokens(self) -> Tokenizer:
+        return Tokenizer(self.config.text, self._attachments.get(DICTIONARY, ""))
 
     def recordings(self, path: Path) -> list[Recording]:
         return read_transcribed(path)
@@ -58,33 +65,66 @@ class GlowTask(Task):
             return {"mel": read_mel(path, spec.bins, square_is_transposed=True)}
         return {"mel": mel_spectrogram(read_audio(path, spec.sample_rate), spec)}
 
-    def for_corpus(self, store: FeatureStore, resumed: GlowConfig | None = None) -> Self:
+    def for_corpus(self, store: FeatureStore, resumed: Any = None, grow: bool = False) -> Self:
         text = self.config.text
         # A run keeps its table, so that mending a transcript does not shift the ids.
         symbols = text.symbols or (resumed.text.symbols if resumed else ())
-        symbols = symbols or self._tokenizer.symbols_in(clip.text for clip in store.clips)
+        if not symbols or (grow and not resumed):
+            texts = (clip.text for clip in store.clips)
+            found = self._derived(store, "symbols", lambda: self.tokens.symbols_in(texts))
+            symbols = tuple(dict.fromkeys([*symbols, *found]))
         # The model keeps a copy of the dictionary, so where it lay is of no use to anyone else.
         dictionary = text.dictionary and Path(text.dictionary).name
+        speakers = sorted(store.speakers, key=_numbers_in_order)
         config = dataclasses.replace(
             self.config,
             text=dataclasses.replace(text, symbols=symbols, dictionary=dictionary),
-            speakers=tuple(sorted(store.speakers, key=_numbers_in_order)),
+            speakers=grown_speakers(self.speakers if grow else (), speakers),
         )
         return type(self)(config, self._attachments)
 
-    def usable(self, clips: Sequence[Clip], plan: BatchPlan) -> list[Clip]:
-        faults = {clip: self.fault(clip.text, clip.frames, plan.most_frames) for clip in clips}
-        kept = self._without(clips, faults)
-        report_dropped([symbol for clip in kept for symbol in self.tokens(clip.text).dropped])
-        return kept
+    @property
+    def speakers(self) -> tuple[str, ...]:
+        return self.config.speakers
 
-    def fault(self, text: str, frames: int, most_frames: int) -> str | None:
-        """Why a clip cannot be aligned, if it cannot."""
-        tokens, squeeze = self.tokens(text), self.config.decoder.squeeze
-        if not tokens.is_speakable:
+    @property
+    def tables(self) -> dict[str, tuple[str, ...]]:
+        return {"speakers": self.speakers, "text/embedding": self.config.text.labels}
+
+    def usable(self, store: FeatureStore, plan: BatchPlan) -> Sequence[Clip]:
+        counts = self.count_tokens(store)
+        self._token_counts = dict(zip((clip.name for clip in store.clips), counts, strict=True))
+        faults = {
+            clip.name: fault
+            for clip, count in zip(store.clips, counts, strict=True)
+            if (fault := self.fault(count, clip.frames, plan.most_frames))
+        }
+        return without(store.clips, faults)
+
+    def count_tokens(self, store: FeatureStore) -> list[int]:
+        """For each clip, and 0 where it has no words. It reports what the table lacks."""
+
+        def spell() -> tuple[list[int], list[str]]:
+            counts, dropped = [], dict[str, None]()
+            for tokens in map(self.tokens, (clip.text for clip in store.clips)):
+                counts.append(len(tokens.ids) * tokens.is_speakable)
+                dropped |= dict.fromkeys(tokens.dropped)
+            return counts, list(dropped)
+
+        counts, dropped = self._derived(store, "tokens", spell)
+        report_dropped(dropped)
+        return counts
+
+    def _derived(self, store: FeatureStore, name: str, compute: Callable[[], Any]) -> Any:
+        return store.derived([name, self.config.text.to_dict(), self._attachments], compute)
+
+    def fault(self, tokens: int, frames: int, most_frames: int) -> str | None:
+        """Why a clip with that many speakable tokens cannot be aligned, if it cannot."""
+        squeeze = self.config.decoder.squeeze
+        if not tokens:
             return "has no words that the model can read"
-        if (whole := frames // squeeze * squeeze) < len(tokens.ids):
-            return f"has fewer frames ({whole}) than tokens ({len(tokens.ids)})"
+        if (whole := frames // squeeze * squeeze) < tokens:
+            return f"has fewer frames ({whole}) than tokens ({tokens})"
         if frames > most_frames:
             return f"has {frames} frames, and the limit is {most_frames}"
         return None
@@ -92,8 +132,16 @@ class GlowTask(Task):
     def batches(
         self, store: FeatureStore, clips: Sequence[Clip], plan: BatchPlan
     ) -> UtteranceBatches:
-        tokens = {clip: np.array(self.tokens(clip.text).ids, np.int32) for clip in clips}
-        return UtteranceBatches(store, tokens, self.config.speakers, plan)
+        """Of clips that `usable` gave."""
+        counts, spell = [self._token_counts[clip.name] for clip in clips], self.tokens
+        return UtteranceBatches(
+            store, clips, plan, self.speakers, lambda text: spell(text).ids, counts
+        )
+
+    def batch_shapes(self, plan: BatchPlan) -> Shapes:
+        frames, whole = plan.most_frames, ("tokens", "token_lengths")
+        tokens, mel = (math.ceil(frames * _TOKENS_PER_FRAME),), (frames, self.config.mel.bins)
+        return shapes_of(plan, whole, mel=mel, tokens=tokens, token_lengths=())
 
     def calibrate(self, params: Params, batch: Mapping[str, Array]) -> Params:
         example = batch["mel"], batch["lengths"], batch["speaker"]
@@ -102,11 +150,16 @@ class GlowTask(Task):
         )
         return changed["params"]
 
-    def loss(self, params: Params, batch: Mapping[str, Array], keys: Array | None) -> Array:
-        return GlowTTS(self.config).bind({"params": params}).on_batch(batch, keys).loss
+    def losses(
+        self, params: Params, batch: Mapping[str, Array], keys: Array, training: bool
+    ) -> Array:
+        module = GlowTTS(self.config).bind({"params": params})
+        result = module.on_batch(batch, keys if training else None)
+        return jnp.stack([result.mle_loss, result.duration_loss])
 
-    def validation_loss(self, params: Params, batch: Mapping[str, Array], keys: Array) -> Array:
-        return self.loss(params, batch, None)
+    def counts(self, batch: Mapping[str, Array]) -> Array:
+        squeezed = batch["lengths"] // self.config.decoder.squeeze
+        return jnp.stack([squeezed.sum(), batch["token_lengths"].sum()])
 
     def model(self, params: Params) -> GlowModel:
         return GlowModel(self.config, params, self._attachments)

@@ -17,7 +17,7 @@ from jaxspeech.audio.mel import MelSpec
 from jaxspeech.audio.pictures import draw_mels
 from jaxspeech.data.batches import BatchPlan
 from jaxspeech.data.corpus import Recording
-from jaxspeech.data.store import Clip, Features
+from jaxspeech.data.store import Clip, Features, FeatureStore
 from jaxspeech.data.transcripts import read_transcribed
 from jaxspeech.errors import ConfigError, InputError
 from jaxspeech.models.base import Params
@@ -28,16 +28,17 @@ from jaxspeech.models.reflow.config import ReflowConfig, SpeechConfig
 from jaxspeech.models.reflow.model import ReflowModel
 from jaxspeech.models.reflow.speech import DURATIONS, Speech
 from jaxspeech.models.reflow.task import ReflowTask
-from jaxspeech.models.speaking import report_dropped
 from jaxspeech.models.task import Preview
 from jaxspeech.settings import differences
+from jaxspeech.storage import locate
 
 
 class SpeakingTask(ReflowTask):
     stores_text = True
 
-    def __init__(self, config: ReflowConfig, speech: SpeechConfig) -> None:
-        glow = _load_glow(speech.durations)
+    def __init__(self, config: ReflowConfig, speech: SpeechConfig, glow: GlowModel | None) -> None:
+        """Without `glow`, it loads the model that the config names."""
+        glow = glow or _load_glow(speech.durations)
         labels, mel = glow.config.text.labels, MelSpec(**glow.config.mel.to_dict())
         for key, ours, theirs in differences((config.mel or mel).to_dict(), mel.to_dict()):
             raise ConfigError(
@@ -71,17 +72,16 @@ class SpeakingTask(ReflowTask):
     def extract(self, recording: Recording) -> Features:
         glow, task = self._speech.glow, self._glow_task
         mel, tokens = task.extract(recording)["mel"], task.tokens(recording.text)
-        if fault := task.fault(recording.text, len(mel), LONGEST_CLIP):
+        if fault := task.fault(len(tokens.ids) * tokens.is_speakable, len(mel), LONGEST_CLIP):
             raise InputError(f"{recording.name} {fault}.")
         speaker = as_known_speaker(recording, glow.speakers).speaker
         ids = np.array(tokens.ids, np.int32)
         phones = ids.repeat(align_one(glow, ids, mel, speaker))
         return {"phones": phones, "latent": self._speech.to_latent(mel)}
 
-    def usable(self, clips: Sequence[Clip], plan: BatchPlan) -> list[Clip]:
-        tokens = self._glow_task.tokens
-        report_dropped([symbol for clip in clips for symbol in tokens(clip.text).dropped])
-        return super().usable(clips, plan)
+    def usable(self, store: FeatureStore, plan: BatchPlan) -> Sequence[Clip]:
+        self._glow_task.count_tokens(store)  # For its report of what the table lacks.
+        return super().usable(store, plan)
 
     def model(self, params: Params) -> ReflowModel:
         return ReflowModel(self.config, params, companions={DURATIONS: self._speech.glow})
@@ -94,7 +94,7 @@ class SpeakingTask(ReflowTask):
 
 
 def _load_glow(source: str) -> GlowModel:
-    if not Path(source).expanduser().exists():
+    if not locate(source).exists():
         raise ConfigError(
             f"There is no {source}. Set model.speech.durations to a Glow-TTS model, such as a run "
             "of the glow-tts-small recipe on the same recordings."

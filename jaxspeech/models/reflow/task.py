@@ -21,7 +21,7 @@ from jaxspeech.models.base import Params
 from jaxspeech.models.reflow.config import ReflowConfig
 from jaxspeech.models.reflow.model import ReflowModel, aligned_bert
 from jaxspeech.models.reflow.module import RectifiedFlow
-from jaxspeech.models.task import Preview, Task
+from jaxspeech.models.task import Preview, Shapes, Task, shapes_of, without
 from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
 from jaxspeech.ops.masks import sequence_mask
 from jaxspeech.randomness import fold_each, frame_noise
@@ -31,6 +31,7 @@ _LONGEST_PREVIEW = 1024
 
 
 class ReflowTask(Task):
+    model_type = ReflowModel
     config: ReflowConfig
 
     def __init__(self, config: ReflowConfig) -> None:
@@ -70,22 +71,25 @@ class ReflowTask(Task):
             features["bert"] = np.zeros((*phones.shape, config.bert_width), np.float32)
         return features
 
-    def usable(self, clips: Sequence[Clip], plan: BatchPlan) -> list[Clip]:
-        faults = {clip: "has one position" for clip in clips if clip.frames < SHORTEST_CLIP}
-        return self._without(clips, faults)
+    def usable(self, store: FeatureStore, plan: BatchPlan) -> Sequence[Clip]:
+        short = (clip.name for clip in store.clips if clip.frames < SHORTEST_CLIP)
+        return without(store.clips, dict.fromkeys(short, "has one position"))
 
     def batches(
         self, store: FeatureStore, clips: Sequence[Clip], plan: BatchPlan
     ) -> PromptedBatches:
         return PromptedBatches(store, clips, plan, "latent")
 
-    def loss(self, params: Params, batch: Mapping[str, Array], keys: Array) -> Array:
-        return self._loss(params, batch, keys, training=True)
+    def batch_shapes(self, plan: BatchPlan) -> Shapes:
+        config, crop, whole = self.config, plan.crop_frames, ("phones", "prompt_lengths")
+        rows = {
+            "latent": (crop, config.latent_width),
+            "prompt": (plan.prompt_frames, config.latent_width),
+        }
+        rows |= {"bert": (crop, config.bert_width)} if config.bert_width else {}
+        return shapes_of(plan, whole, **rows, phones=(crop,), prompt_lengths=(), quantile=())
 
-    def validation_loss(self, params: Params, batch: Mapping[str, Array], keys: Array) -> Array:
-        return self._loss(params, batch, keys, training=False)
-
-    def _loss(
+    def losses(
         self, params: Params, batch: Mapping[str, Array], keys: Array, training: bool
     ) -> Array:
         config, latent, prompt = self.config, batch["latent"], batch["prompt"]
@@ -100,10 +104,7 @@ class ReflowTask(Task):
             condition = module.drop_condition(condition, draws < config.condition_dropout)
         t = config.build_objective().times(batch["quantile"])
         noise = frame_noise(fold_each(keys, _NOISE_DRAW), latent.shape)
-        return module.loss(latent, condition, t, noise, mask, dropout.at(1))
-
-    def model(self, params: Params) -> ReflowModel:
-        return ReflowModel(self.config, params)
+        return module.loss(latent, condition, t, noise, mask, dropout.at(1))[None]
 
     def preview(self, params: Params, store: FeatureStore, clip: Clip) -> Preview:
         stored = {name: x[None] for name, x in store.read(clip, frames=_LONGEST_PREVIEW).items()}

@@ -15,4 +15,10 @@ def _import(checkpoint: Checkpoint, given: ConfigSource) -> WaveNetModel | None:
     )
 
 
-WAVENET = Family(WaveNetConfig, WaveNetModel, WaveNetTask, _import, "Parakeet's and r9y9's WaveNet")
+WAVENET = Family(
+    WaveNetConfig,
+    WaveNetModel,
+    lambda config, _: WaveNetTask(config),
+    _import,
+    "Parakeet's and r9y9's WaveNet",
+)

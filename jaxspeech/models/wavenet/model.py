@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -61,11 +61,11 @@ class WaveNetModel(Vocoder[WaveNetConfig]):
             )
         return self.config.mel
 
-    def with_speaker(self, name: str) -> Self:
+    def with_speaker(self, name: str) -> "WaveNetModel":
         """The same model with a default speaker, as `speak` and `revoice` need of their vocoder."""
         inputs.speaker_weights(name, self.config.speakers, 1)
         sampling = dataclasses.replace(self.config.sampling, speaker=name)
-        return dataclasses.replace(self, config=dataclasses.replace(self.config, sampling=sampling))
+        return WaveNetModel(dataclasses.replace(self.config, sampling=sampling), self.params)
 
     def analyse(self, recording: np.ndarray) -> Analysis:
         return features.analyse(recording, self.config)

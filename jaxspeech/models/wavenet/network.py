@@ -12,6 +12,7 @@ from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 
 from jaxspeech.layers.linear import Affine
+from jaxspeech.layers.remat import keeping
 from jaxspeech.models.wavenet.coding import quantise
 from jaxspeech.models.wavenet.config import WaveNetConfig
 from jaxspeech.ops.activations import gated_halves
@@ -76,11 +77,9 @@ class Network:
         longest = (sizes.filter_size - 1) * max(sizes.dilations)
 
         # Keeping only `mixed` lets the gradient redo the cheap steps but not the wide products.
-        @functools.partial(
-            jax.checkpoint,
-            prevent_cse=False,
-            policy=jax.checkpoint_policies.save_only_these_names("mixed"),
-        )
+        policy = keeping("mixed", self.config.remat)
+
+        @functools.partial(jax.checkpoint, prevent_cse=False, policy=policy)
         def run(carry: tuple[Array, Array], own: Any) -> tuple[tuple[Array, Array], None]:
             (x, skips), (layer, dilation, voice) = carry, own
             padded = jnp.pad(x, ((longest, 0), (0, 0), (0, 0)))

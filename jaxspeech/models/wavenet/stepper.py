@@ -1,7 +1,6 @@
 """The network one sample at a time, with ring buffers in place of the past."""
 
 import dataclasses
-import functools
 import math
 import operator
 from collections.abc import Callable

@@ -16,7 +16,7 @@ from jaxspeech.data.corpus import Recording
 from jaxspeech.data.store import Clip, Features, FeatureStore
 from jaxspeech.errors import ConfigError
 from jaxspeech.models.base import Params
-from jaxspeech.models.task import Preview, Task
+from jaxspeech.models.task import Preview, Shapes, Task, grown_speakers, shapes_of, without
 from jaxspeech.models.wavenet.config import WaveNetConfig
 from jaxspeech.models.wavenet.features import analyse
 from jaxspeech.models.wavenet.model import WaveNetModel
@@ -26,6 +26,7 @@ _PREVIEW_SECONDS = 2.0
 
 
 class WaveNetTask(Task):
+    model_type = WaveNetModel
     config: WaveNetConfig
 
     def __init__(self, config: WaveNetConfig) -> None:
@@ -52,28 +53,47 @@ class WaveNetTask(Task):
         # A hop of samples beside each frame, so that no crop can misalign the two.
         return {"mel": analysis.mel, "audio": analysis.audio.reshape(len(analysis.mel), -1)}
 
-    def for_corpus(self, store: FeatureStore, resumed: Any = None) -> Self:
+    def for_corpus(self, store: FeatureStore, resumed: Any = None, grow: bool = False) -> Self:
         if not self.config.speaker_width:
             return self
-        return type(self)(dataclasses.replace(self.config, speakers=store.speakers))
+        speakers = grown_speakers(self.speakers if grow else (), store.speakers)
+        return type(self)(dataclasses.replace(self.config, speakers=speakers))
 
-    def usable(self, clips: Sequence[Clip], plan: BatchPlan) -> list[Clip]:
-        least, fault = self._least_frames + 2 * self._margin, "is shorter than the receptive field"
-        return self._without(clips, {clip: fault for clip in clips if clip.frames < least})
+    @property
+    def speakers(self) -> tuple[str, ...]:
+        return self.config.speakers
+
+    @property
+    def tables(self) -> dict[str, tuple[str, ...]]:
+        return {"speakers": self.speakers}
+
+    def usable(self, store: FeatureStore, plan: BatchPlan) -> Sequence[Clip]:
+        least = self._least_frames + 2 * self._margin
+        short = (clip.name for clip in store.clips if clip.frames < least)
+        return without(store.clips, dict.fromkeys(short, "is shorter than the receptive field"))
 
     def batches(self, store: FeatureStore, clips: Sequence[Clip], plan: BatchPlan) -> Batches:
         widened = dataclasses.replace(plan, crop_frames=plan.crop_frames + 2 * self._margin)
         return super().batches(store, clips, widened)
 
-    def loss(self, params: Params, batch: Mapping[str, Array], keys: Array) -> Array:
+    def batch_shapes(self, plan: BatchPlan) -> Shapes:
+        frames, spec = plan.crop_frames + 2 * self._margin, self.config.mel
+        return shapes_of(plan, mel=(frames, spec.bins), audio=(frames, spec.hop), quantile=())
+
+    def losses(
+        self, params: Params, batch: Mapping[str, Array], keys: Array, training: bool
+    ) -> Array:
         hop, margin, (rows, frames, _) = self.config.mel.hop, self._margin, batch["mel"].shape
         audio = batch["audio"][:, margin : frames - margin].reshape(rows, -1)
         given = batch["mel"], jnp.full(rows, margin * hop), batch["speaker"], batch["lengths"]
         module = WaveNet(self.config).bind({"params": params})
-        return module.loss(audio, *given, lengths=(batch["lengths"] - 2 * margin) * hop)
+        return module.loss(audio, *given, lengths=self._samples(batch))[None]
 
-    def model(self, params: Params) -> WaveNetModel:
-        return WaveNetModel(self.config, params)
+    def counts(self, batch: Mapping[str, Array]) -> Array:
+        return (self._samples(batch) - 1 - self.config.network.receptive_field).clip(0).sum()[None]
+
+    def _samples(self, batch: Mapping[str, Array]) -> Array:
+        return (batch["lengths"] - 2 * self._margin) * self.config.mel.hop
 
     def preview(self, params: Params, store: FeatureStore, clip: Clip) -> Preview:
         config, spec, model = self.config, self.config.mel, self.model(params)

@@ -1,0 +1,10 @@
+"""Which back end the operations shape themselves for."""
+
+import jax
+
+lowering_for = jax.make_user_context(default_value=None)
+"""`with lowering_for("tpu"):` traces what that platform would run, on any machine."""
+
+
+def is_cpu() -> bool:
+    return (lowering_for.value or jax.default_backend()) == "cpu"
