@@ -1,4 +1,4 @@
-"""The trainer's data path at scale: `python -m benchmarks.scale [RECIPE]`.
+"""The trainer's data path at scale: `python -m benchmarks.scale [RECIPE [key=value ...]]`.
 
 It writes an index of a million clips over a few real shards, and starts a recipe on it.
 """
@@ -18,13 +18,13 @@ CLIPS, SHARDS, CLIPS_IN_SHARD, FRAMES, BATCHES = 1_000_000, 4, 160, 430, 600
 TEXT = "Printing, in the only sense with which we are at present concerned, number {}."
 
 
-def _recipe(name: str, folder: Path):
+def _recipe(name: list[str], folder: Path):
     from jaxspeech.training.recipe import load_recipe
 
-    return load_recipe(name, [f"run_dir={folder}", "data.path=null"])
+    return load_recipe(name[0], [*name[1:], f"run_dir={folder}", "data.path=null"])
 
 
-def write_store(name: str, folder: Path) -> None:
+def write_store(name: list[str], folder: Path) -> None:
     from jaxspeech.data.shards import write_shard
     from jaxspeech.data.store import Clip, write_index
     from jaxspeech.models.registry import task_for
@@ -38,7 +38,7 @@ def write_store(name: str, folder: Path) -> None:
     }
     shards = [write_shard(features, [clip] * CLIPS_IN_SHARD, i) for i in range(SHARDS)]
     starts = FRAMES * random.integers(CLIPS_IN_SHARD, size=CLIPS)
-    lengths, text = random.integers(250, FRAMES, CLIPS), TEXT * ("glow" in name)
+    lengths, text = random.integers(250, FRAMES, CLIPS), TEXT * ("glow" in name[0])
     clips = [
         Clip(
             f"{i % 1000}/{i:07d}.wav", str(i % 1000), i % SHARDS, start, frames, text.format(i % 9)
@@ -49,7 +49,7 @@ def write_store(name: str, folder: Path) -> None:
     write_index(features, clips, shards=shards, **facts)
 
 
-def start_up(name: str, folder: Path) -> None:
+def start_up(name: list[str], folder: Path) -> None:
     """All that `train` does before it compiles, imports included, and then its loader."""
     began = time.perf_counter()
     import jax
@@ -73,7 +73,7 @@ def start_up(name: str, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipe", nargs="?", default="diffusion-svc")
+    parser.add_argument("recipe", nargs="*", default=["diffusion-svc"])
     parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.folder:
@@ -83,7 +83,7 @@ def main() -> None:
         write_store(arguments.recipe, Path(folder))
         for which in ("The first start", "A later start"):
             print(which, flush=True)
-            command = [sys.executable, "-m", __spec__.name, arguments.recipe, "--folder", folder]
+            command = [sys.executable, "-m", __spec__.name, *arguments.recipe, "--folder", folder]
             subprocess.run(command, check=True)
 
 

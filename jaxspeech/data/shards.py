@@ -93,7 +93,7 @@ def read_all(reads: Sequence[Read]) -> None:
     for read in reads:
         by_path[read.path].append(read)
     for path, own in by_path.items():
-        with path.open("rb") as file:
+        with path.open("rb", buffering=0) as file:
             for read in own:
                 file.seek(read.offset)
                 _check_whole(read, file.readinto(read.into.data))

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from jaxspeech.data import shards
 FORMAT_VERSION = 2
 INDEX, DERIVED = "features.json", "derived-*.json"
 LARGE = 20_000  # Clips. Beyond this, a start does no work for each of them that it can spare.
+_ALIGNMENT = 64
 
 Features = Mapping[str, np.ndarray]
 """One clip's arrays by name, each `[frames, ...]`."""
@@ -72,7 +74,7 @@ class FeatureStore:
     ) -> dict[str, np.ndarray]:
         """Each feature, or `only` one, as `[rows, frames, ...]`, zero where there is no span."""
         batch = {
-            name: np.empty((rows, frames, *column.shape), column.dtype)
+            name: _aligned((rows, frames, *column.shape), column.dtype)
             for name, column in self._columns(0).items()
             if only in (None, name)
         }
@@ -97,6 +99,13 @@ class FeatureStore:
             return json.loads(path.read_bytes())
         storage.write_text(path, json.dumps(values := compute()))
         return values
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array at an address that lets a CPU device use it without a copy."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
 
 
 def write_index(folder: Path, clips: Sequence[Clip], **facts: Any) -> None:
