@@ -9,14 +9,19 @@ if TYPE_CHECKING:
     from jaxspeech.models.denoising.dit import DiT, DiTConfig
     from jaxspeech.models.diffusion.model import DiffusionModel
     from jaxspeech.models.diffusion.module import GaussianDiffusion
+    from jaxspeech.models.diffusion.revoice import revoice
     from jaxspeech.models.glow_tts.model import GlowModel
     from jaxspeech.models.glow_tts.module import GlowTTS
     from jaxspeech.models.hifigan.model import HifiGanModel
     from jaxspeech.models.hifigan.network import HifiGan
+    from jaxspeech.models.hubert.model import HubertModel
+    from jaxspeech.models.hubert.network import Hubert
     from jaxspeech.models.loading import load
     from jaxspeech.models.reflow.model import ReflowModel
     from jaxspeech.models.reflow.module import RectifiedFlow
     from jaxspeech.models.speaking import speak
+    from jaxspeech.models.vits.model import VitsModel
+    from jaxspeech.models.vits.module import Vits
     from jaxspeech.models.wavenet.model import WaveNetModel
     from jaxspeech.models.wavenet.module import WaveNet
     from jaxspeech.ops.alignment import generate_path, maximum_path
@@ -32,14 +37,19 @@ __all__ = [
     "GlowTTS",
     "HifiGan",
     "HifiGanModel",
+    "Hubert",
+    "HubertModel",
     "RectifiedFlow",
     "ReflowModel",
+    "Vits",
+    "VitsModel",
     "WaveNet",
     "WaveNetModel",
     "audio",
     "generate_path",
     "load",
     "maximum_path",
+    "revoice",
     "sampling",
     "speak",
     "text",
@@ -57,6 +67,11 @@ _HOMES = {
     "DiTConfig": "models.denoising.dit",
     "RectifiedFlow": "models.reflow.module",
     "ReflowModel": "models.reflow.model",
+    "Hubert": "models.hubert.network",
+    "HubertModel": "models.hubert.model",
+    "Vits": "models.vits.module",
+    "VitsModel": "models.vits.model",
+    "revoice": "models.diffusion.revoice",
     "WaveNet": "models.wavenet.module",
     "WaveNetModel": "models.wavenet.model",
     "generate_path": "ops.alignment",

@@ -14,6 +14,7 @@ from jaxspeech.ops.masks import sequence_mask, zero_padding
 from jaxspeech.ops.precision import matmul
 from jaxspeech.randomness import frame_noise
 
+_ITERATIONS, _PIECE = 48, 3584
 _MOMENTUM = 0.99
 _UNMIXING_ITERATIONS = 20
 _TINY = 1e-12
@@ -21,12 +22,16 @@ _TINY = 1e-12
 
 @functools.partial(jax.jit, static_argnames=("spec", "iterations"))
 def griffin_lim(
-    mel: Array, spec: MelSpec, lengths: Array | None = None, iterations: int = 48
+    mel: Array,
+    spec: MelSpec,
+    lengths: Array | None = None,
+    iterations: int = _ITERATIONS,
+    first: Array | int = 0,
 ) -> Array:
     """Fast Griffin-Lim (Perraudin et al. 2013).
 
     Takes `[batch, frames, bins]` and `[batch]` lengths in frames, and returns
-    `[batch, frames * hop]`, zero beyond each length.
+    `[batch, frames * hop]`, zero beyond each length. `first` is where they start in a longer mel.
     """
     batch, frames, _ = mel.shape
     mask = sequence_mask(jnp.full(batch, frames) if lengths is None else lengths, frames)
@@ -45,7 +50,7 @@ def griffin_lim(
         return synthesise(stft(audio + _MOMENTUM * (audio - previous), window, spec.hop)), audio
 
     # Every row starts from the same phases, so that its place in the batch does not matter.
-    draws = frame_noise(jax.random.key(0)[None], (1, *magnitude.shape[1:], 2))
+    draws = frame_noise(jax.random.key(0)[None], (1, *magnitude.shape[1:], 2), first)
     start = synthesise(lax.complex(draws[..., 0], draws[..., 1]))
     audio, _ = lax.fori_loop(0, iterations, refine, (start, start))
     audio = jnp.pad(audio, ((0, 0), (0, spec.hop)))[:, spec.margin :][:, : frames * spec.hop]
@@ -69,7 +74,14 @@ def _unmix(mel: Array, spec: MelSpec) -> Array:
 
 def mel_to_audio(mel: np.ndarray, spec: MelSpec) -> np.ndarray:
     """Griffin-Lim on one `[frames, bins]` mel of any length, giving `[frames * hop]`."""
-    frames = len(mel)
-    padded = resize(np.asarray(mel, np.float32), bucket_length(frames))
-    audio = griffin_lim(padded[None], spec, np.array([frames], np.int32))
-    return np.asarray(audio)[0, : frames * spec.hop]
+    # Each iteration reaches one window further, so pieces with such margins join without a seam.
+    reach, frames, sounds, done = (_ITERATIONS + 2) * -(-spec.n_fft // spec.hop), len(mel), [], 0
+    while done < frames:
+        first = max(done - reach, 0)
+        piece = np.asarray(mel[first : first + max(_PIECE, 4 * reach)], np.float32)
+        end = frames if first + len(piece) == frames else first + len(piece) - reach
+        padded, lengths = resize(piece, bucket_length(len(piece))), np.array([len(piece)], np.int32)
+        audio = np.asarray(griffin_lim(padded[None], spec, lengths, first=first))[0]
+        sounds.append(audio[(done - first) * spec.hop : (end - first) * spec.hop])
+        done = end
+    return np.concatenate(sounds)

@@ -26,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_vocoder(parser)
     parser.add_argument("--noise-scale", type=float, help="how much the speech varies")
     parser.add_argument("--length-scale", type=float, help="above 1 is slower")
+    parser.add_argument("--noise-w", type=float, help="how much a Piper voice's durations vary")
     parser.add_argument("--prompt", type=Path, help="a flow's voice: a few seconds of speech")
     parser.add_argument("--steps", type=int, help="of a flow's solver")
     parser.add_argument("--guidance", type=float, help="above 1, a flow follows the text closer")
@@ -57,13 +58,14 @@ def run(arguments: Namespace) -> None:
         speaker=shared.parse_speaker(arguments.speaker, model.speakers),
         noise_scale=arguments.noise_scale,
         length_scale=arguments.length_scale,
+        noise_w=arguments.noise_w,
         prompt=arguments.prompt,
         steps=arguments.steps,
         guidance=arguments.guidance,
         sampler=arguments.sampler,
         seed=arguments.seed,
     )
-    rate = model.config.mel.sample_rate
+    rate = model.sample_rate
     paths = [output / f"{number:04d}.wav" for number in lines] if is_folder else [output]
     for path, sound in zip(paths, sounds, strict=True):
         write_audio(path, sound, rate)

@@ -36,7 +36,7 @@ def read_corpus(root: Path) -> list[Recording]:
     if (root / LISTING).is_file() and (root / "wavs").is_dir():
         recordings = _read_ljspeech(root)
     else:
-        recordings = by_subfolder(_audio_files(root))
+        recordings = by_subfolder(audio_files(root))
     if not recordings:
         raise InputError(f"{root} holds no recordings. Put WAV, FLAC, OGG or MP3 files in it.")
     return sorted(recordings, key=lambda recording: recording.name)
@@ -70,7 +70,7 @@ def _read_ljspeech(root: Path) -> list[Recording]:
     """The recordings that `metadata.csv` lists."""
     listing = root / LISTING
     lines = read_text(listing).split("\n")
-    files = _audio_files(root / "wavs")
+    files = audio_files(root / "wavs")
     by_id = {_clip_id(name): name for name in files}
     listed, absent = set(), []
     for number, line in enumerate(lines, 1):
@@ -100,7 +100,7 @@ def _clip_id(text: str) -> str:
     return path.as_posix().rpartition("wavs/")[2] if text else ""
 
 
-def _audio_files(root: Path) -> dict[str, Path]:
+def audio_files(root: Path) -> dict[str, Path]:
     paths = list(_visible_files(root))
     if foreign := [path.name for path in paths if path.suffix.lower() in _UNREADABLE_SUFFIXES]:
         log.warning("Leaving out %s: convert them to WAV or FLAC.", some_of(foreign, 5))

@@ -1,6 +1,7 @@
 """Opens a file of weights by its content, whatever its name."""
 
 import contextlib
+import re
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,6 +12,7 @@ from numpy.lib import format as npy
 
 from jaxspeech.errors import CheckpointError, InputError
 from jaxspeech.interop import torch_file
+from jaxspeech.interop.onnx_file import read_onnx
 from jaxspeech.interop.pickles import unpickle
 
 
@@ -24,11 +26,15 @@ def read_weights_file(path: Path) -> Any:
             raise CheckpointError(f"{path} is empty. Copy or download it again.")
         if head.startswith(b"version https://git-lfs"):
             raise CheckpointError(f"{path} is only a Git LFS pointer. Run `git lfs pull` first.")
+        if re.match(
+            b"\x08[\x01-\x20]\x12.[ -~]", head, re.DOTALL
+        ):  # ONNX's version, and then its producer.
+            return read_onnx(path)
         # A safetensors file opens with its header's length, which can mimic the other signatures.
         is_safetensors = head[4:9] == b"\0\0\0\0{"
         if not (is_safetensors or head.startswith((b"PK\x03\x04", b"\x80"))):
             raise CheckpointError(
-                f"{path} is not a checkpoint. Give a PyTorch, safetensors or Paddle file."
+                f"{path} is not a checkpoint. Give a PyTorch, safetensors, Paddle or ONNX file."
             )
         try:
             if is_safetensors:

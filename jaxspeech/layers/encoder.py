@@ -1,6 +1,7 @@
 """The Transformer encoder of Glow-TTS and its descendants: post-norm, or modulated pre-norm."""
 
 import functools
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax
@@ -92,6 +93,7 @@ class EncoderLayer(nn.Module):
     config: EncoderConfig
     epsilon: float
     precision: Precision
+    activation: Callable[[Array], Array]
 
     @nn.compact
     def __call__(self, x: Array, mask: Array, dropout: Dropout, modulation: Array | None) -> Array:
@@ -105,7 +107,8 @@ class EncoderLayer(nn.Module):
             return dropout.at(1)(layer(x, mask, dropout.at(0)), rate)
 
         def convolutions(x: Array) -> Array:
-            hidden = dropout.at(2)(nn.relu(conv(config.filter_channels, name="expand")(x)), rate)
+            hidden = self.activation(conv(config.filter_channels, name="expand")(x))
+            hidden = dropout.at(2)(hidden, rate)
             hidden = conv(config.channels, name="contract")(zero_padding(hidden, mask))
             return dropout.at(3)(hidden, rate)
 
@@ -132,6 +135,7 @@ class Encoder(nn.Module):
     epsilon: float = 1e-5  # Of the layer norms.
     precision: Precision = "float32"
     remat: bool = False
+    activation: Callable[[Array], Array] = nn.relu
 
     @nn.compact
     def __call__(
@@ -139,6 +143,8 @@ class Encoder(nn.Module):
     ) -> Array:
         x, make = zero_padding(x, mask), nn.remat(EncoderLayer) if self.remat else EncoderLayer
         for i in range(self.config.layers):
-            layer = make(self.config, self.epsilon, self.precision, name=f"layer_{i}")
+            layer = make(
+                self.config, self.epsilon, self.precision, self.activation, name=f"layer_{i}"
+            )
             x = layer(x, mask, dropout.at(i), None if modulation is None else modulation[:, i])
         return x

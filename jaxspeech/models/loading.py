@@ -9,6 +9,7 @@ from typing import Any
 import jax
 
 from jaxspeech.errors import CheckpointError, InputError, some_of
+from jaxspeech.interop import hub
 from jaxspeech.interop.checkpoint import read_checkpoint
 from jaxspeech.interop.upstream_config import ConfigSource
 from jaxspeech.models import folder
@@ -16,7 +17,9 @@ from jaxspeech.models.base import Model
 from jaxspeech.models.registry import FAMILIES, parse_model_config
 from jaxspeech.storage import StrPath, is_remote, local_copy, locate, read_text
 
-_CHECKPOINT_NAME = re.compile(r".*\.(pt|pth|ptc|ckpt|bin|safetensors|pdparams)|g_\d+|generator\w*")
+_CHECKPOINT_NAME = re.compile(
+    r".*\.(pt|pth|ptc|ckpt|bin|safetensors|pdparams|onnx)|g_\d+|generator\w*"
+)
 
 
 def load(source: StrPath, config: ConfigSource = None) -> Any:
@@ -24,13 +27,14 @@ def load(source: StrPath, config: ConfigSource = None) -> Any:
 
     Args:
         source: A model folder, a run folder (giving its latest averaged weights), one step in a
-            run's `checkpoints`, or an upstream checkpoint. A path or a bucket's URL.
+            run's `checkpoints`, or an upstream checkpoint. A path, a bucket's URL,
+            `hf://owner/repo/path`, or a Piper voice as `piper:en_US-ljspeech-medium`.
         config: An upstream checkpoint's config, as a path or a mapping, if it is not beside it.
 
     Returns:
         The family's `Model`, such as a `DiffusionModel`.
     """
-    path = locate(source)
+    path = hub.download(str(source)) if hub.is_on_hub(source) else locate(source)
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, "No such model folder or checkpoint", str(path))
     if path.parent.name == folder.CHECKPOINTS and path.name.isdecimal() and path.is_dir():
@@ -40,6 +44,8 @@ def load(source: StrPath, config: ConfigSource = None) -> Any:
             return load(local, config)
     if path.name in (folder.MANIFEST, folder.WEIGHTS) and (path.parent / folder.MANIFEST).exists():
         path = path.parent
+    if (path / "config.json").exists() and not (path / folder.MANIFEST).exists():
+        path = next(filter(Path.exists, (path / name for name in hub.TRANSFORMERS_WEIGHTS)), path)
     if path.is_dir() and config is not None:
         raise InputError(f"{path} is a folder; a config is only for an upstream checkpoint file.")
     model = _read_folder(path) if path.is_dir() else _import_checkpoint(path, config)

@@ -8,15 +8,19 @@ from jaxspeech.models.diffusion.family import DIFFUSION
 from jaxspeech.models.family import Family
 from jaxspeech.models.glow_tts.family import GLOW_TTS
 from jaxspeech.models.hifigan.family import HIFIGAN
+from jaxspeech.models.hubert.family import HUBERT
 from jaxspeech.models.reflow.family import REFLOW
 from jaxspeech.models.task import Task
+from jaxspeech.models.vits.family import VITS
 from jaxspeech.models.wavenet.family import WAVENET
 
 FAMILIES: dict[str, Family] = {
     "diffusion": DIFFUSION,
     "glow-tts": GLOW_TTS,
     "hifigan": HIFIGAN,
+    "hubert": HUBERT,
     "reflow": REFLOW,
+    "vits": VITS,
     "wavenet": WAVENET,
 }
 

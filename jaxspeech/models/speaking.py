@@ -17,7 +17,7 @@ from jaxspeech.models.base import Config, Model
 from jaxspeech.models.vocoder import AudioResult, Vocoder, check_vocoder, make_audible
 from jaxspeech.ops.windows import rows_at_once
 from jaxspeech.text.sentences import split_sentences
-from jaxspeech.text.tokenizer import Tokenizer, name_symbols
+from jaxspeech.text.tokenizer import Tokens, name_symbols
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +29,9 @@ _SENTENCES_AT_ONCE = 32
 class Reader:
     """A model with its options chosen."""
 
-    tokenizer: Tokenizer
-    mel: MelSpec
-    # `[batch, tokens]` ids, their lengths and a seed for each, to mels and their lengths.
+    tokenizer: Callable[[str], Tokens]
+    mel: MelSpec | None  # None if it makes sound itself.
+    # `[batch, tokens]` ids, their lengths and a seed for each, to mels or sounds and their lengths.
     read: Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
@@ -39,6 +39,10 @@ class TextModel(Model[Config]):
     @property
     @abc.abstractmethod
     def speakers(self) -> tuple[str, ...]: ...
+
+    @property
+    def sample_rate(self) -> int:
+        return self.config.mel.sample_rate  # type: ignore[attr-defined]
 
     @abc.abstractmethod
     def reader(self) -> Reader:
@@ -60,12 +64,13 @@ def speak(
         text: Of any length. A text sounds the same whatever others come with it.
         vocoder: A model that turns mels into sound. Without one, Griffin-Lim does.
         seed: Of a text's first sentence; each later one takes the next number.
-        **options: For all the texts: `speaker`, `noise_scale`, `length_scale` and, for a
-            rectified flow, `prompt`, `steps`, `guidance` and `sampler`.
+        **options: For all the texts: `speaker`, `noise_scale`, `length_scale`; for a
+            Piper voice `noise_w`; and for a rectified flow `prompt`, `steps`,
+            `guidance` and `sampler`.
     """
     sounds = speak_each(model, inputs.texts(text), vocoder=vocoder, seed=seed, **options)
     lengths = np.array(list(map(len, sounds)))
-    return AudioResult(stack_padded(sounds), lengths, model.config.mel.sample_rate)
+    return AudioResult(stack_padded(sounds), lengths, model.sample_rate)
 
 
 def speak_each(
@@ -81,8 +86,14 @@ def speak_each(
     reader = model.reader(**inputs.options_of(model.reader, model.config.family, options))
     seed = inputs.whole_number("seed", seed, 0, 2**32 - 1)
     spec = reader.mel
+    if vocoder is not None and spec is None:
+        raise InputError(
+            f"A {model.config.family} model makes its own sound. Leave the vocoder out."
+        )
     if vocoder is not None:
         check_vocoder(vocoder, spec)
+        if vocoder.takes_f0:
+            raise InputError("This vocoder needs a pitch, which text does not give. Use another.")
     sentences = _sentence_tokens(reader.tokenizer, texts)
 
     places, sounds = list(sentences), []
@@ -91,17 +102,17 @@ def speak_each(
             group = places[first : first + _SENTENCES_AT_ONCE]
             seeds = np.array([(seed + number) % 2**32 for _, number in group])
             mels = _sample([sentences[place] for place in group], seeds, reader)
-            sounds += make_audible(mels, spec, vocoder, seeds)
+            sounds += make_audible(mels, spec, vocoder, seeds) if spec else mels
             progress.update(len(group))
 
     parts: list[list[np.ndarray]] = [[] for _ in texts]
     for (item, _), sound in zip(places, sounds, strict=True):
         parts[item].append(sound)
-    return [_join(each, spec.sample_rate) for each in parts]
+    return [_join(each, model.sample_rate) for each in parts]
 
 
 def _sample(tokens: Sequence[np.ndarray], seeds: np.ndarray, reader: Reader) -> list[np.ndarray]:
-    """A `[frames, bins]` mel for each sentence, from batches of similar length."""
+    """A mel or a sound for each sentence, from batches of similar length."""
     lengths, mels = np.array(list(map(len, tokens))), {}
     for rows in np.array_split(lengths.argsort(), -(-len(tokens) // rows_at_once())):
         ids = stack_padded([tokens[row] for row in rows])
@@ -115,7 +126,7 @@ def check_speaks(model: Any) -> None:
     if not isinstance(model, TextModel):
         raise InputError(
             f"A {model.config.family} model cannot read text. "
-            "Give a Glow-TTS or rectified-flow model."
+            "Give a Glow-TTS or rectified-flow model, or a Piper voice."
         )
 
 
@@ -125,7 +136,7 @@ def _join(sounds: Sequence[np.ndarray], sample_rate: int) -> np.ndarray:
 
 
 def _sentence_tokens(
-    tokenizer: Tokenizer, texts: Sequence[str]
+    tokenizer: Callable[[str], Tokens], texts: Sequence[str]
 ) -> dict[tuple[int, int], np.ndarray]:
     """The ids of every sentence with a word in it, by its text's number and its own."""
     sentences: dict[tuple[int, int], np.ndarray] = {}

@@ -41,6 +41,11 @@ class Task(abc.ABC):
     # New parameters, fitted to the first batch before any step is taken.
     calibrate: Callable[[Params, Mapping[str, Array]], Params] | None = None
 
+    @property
+    def needs_accelerator(self) -> bool:
+        """Whether `extract` should run where the accelerator is, and not in other processes."""
+        return False
+
     def check_plan(self, plan: BatchPlan) -> None:  # noqa: B027
         """Refuses, before any features are computed, batches that it could learn nothing from."""
 

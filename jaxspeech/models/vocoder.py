@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxspeech.audio.griffin_lim import mel_to_audio
 from jaxspeech.audio.mel import MelSpec, check_compatible, convert_mel, mel_spectrogram
+from jaxspeech.audio.prosody import fill_unvoiced, track_pitch
 from jaxspeech.buckets import resize, round_up, stack_padded
 from jaxspeech.errors import InputError
 from jaxspeech.models import inputs
@@ -29,6 +30,7 @@ class Analysis:
     mel: np.ndarray  # [frames, bins]
     recording: slice  # Where the recording lies in that sound,
     gain: float = 1.0  # and what it was multiplied by.
+    f0: np.ndarray | None = None  # [frames], for a vocoder that takes it
 
     def as_recorded(self, audio: np.ndarray) -> np.ndarray:
         """Sound that was made from the mel, at the recording's place and level."""
@@ -40,6 +42,10 @@ class Vocoder(Model[Config]):
     @abc.abstractmethod
     def mel(self) -> MelSpec:
         """The kind of mel that it was trained on."""
+
+    @property
+    def takes_f0(self) -> bool:
+        return False
 
     @abc.abstractmethod
     def generate(
@@ -64,7 +70,8 @@ class Vocoder(Model[Config]):
         """A `[samples]` recording as this model's training saw its own."""
         spec, samples = self.mel, len(recording)
         audio = resize(recording, round_up(samples, spec.hop))
-        return Analysis(audio, mel_spectrogram(audio, spec), slice(samples))
+        f0 = fill_unvoiced(track_pitch(audio, spec)) if self.takes_f0 else None
+        return Analysis(audio, mel_spectrogram(audio, spec), slice(samples), f0=f0)
 
     def _checked(
         self, mel: Any, lengths: Any, spec: MelSpec | None
@@ -98,10 +105,12 @@ def make_audible(
     spec: MelSpec,
     vocoder: Vocoder[Any] | None,
     seed: ArrayLike | None = None,
+    f0: Sequence[np.ndarray] = (),
 ) -> list[np.ndarray]:
     """`[frames, bins]` mels to `[frames * hop]` sounds, by Griffin-Lim if there is no vocoder."""
     if vocoder is None:
         return [mel_to_audio(mel, spec) for mel in mels]
     lengths = np.array(list(map(len, mels)))
-    result = vocoder.generate(stack_padded(mels), lengths=lengths, spec=spec, seed=seed)
+    pitch: dict[str, Any] = {"f0": stack_padded(f0)} if vocoder.takes_f0 else {}
+    result = vocoder.generate(stack_padded(mels), lengths=lengths, spec=spec, seed=seed, **pitch)
     return [row[:length] for row, length in zip(result.audio, result.lengths, strict=True)]

@@ -1,5 +1,8 @@
 """The 1-D convolution and its transpose, in the form that is fastest on the back end at hand."""
 
+import functools
+import math
+
 import flax.struct
 import jax.numpy as jnp
 from jax import Array, lax
@@ -78,6 +81,38 @@ def convolve_transposed(x: Array, phases: Array, trim: int, precision: Precision
     taps, inputs, stride, outputs = phases.shape
     full = _as_matmul(x, phases.reshape(taps, inputs, -1), precision, padding=taps - 1)
     return full.reshape(batch, -1, outputs)[:, trim : trim + time * stride]
+
+
+def strided_taps(x: Array, width: int, stride: int, before: int = 0) -> Array:
+    """What a strided convolution multiplies: `[batch, time / stride, width * channels]`.
+
+    Output i reads from input `i * stride - before` on, with zeros beyond both ends.
+    """
+    (batch, time, channels), steps = x.shape, -(-width // stride)
+    padded = jnp.pad(x, ((0, 0), (before, (steps - 1) * stride - before), (0, 0)))
+    rows = padded.reshape(batch, -1, stride * channels)
+    taps = [rows[:, i : i + time // stride] for i in range(steps)]
+    return jnp.concatenate(taps, -1)[..., : width * channels]
+
+
+def convolve_grouped(x: Array, weights: Array, precision: Precision) -> Array:
+    """A wide convolution by `[width, channels / groups, channels]`, from `width // 2` back."""
+    (batch, time, channels), (width, own, _) = x.shape, weights.shape
+    groups, dtype = channels // own, compute_dtype(precision)
+    # Taps are gathered in the input and in the output, each about the root of the width times.
+    outer = math.gcd(width, 1 << width.bit_length() // 2 - 1) if width > 1 else 1
+    inner, span = width // outer, time + width - width // outer
+    padded = jnp.pad(x.astype(dtype), ((0, 0), (width // 2, width - 1 - width // 2), (0, 0)))
+    padded = padded.reshape(batch, -1, groups, own).transpose(2, 0, 1, 3)
+    taps = jnp.concatenate([padded[:, :, i : i + span] for i in range(inner)], -1)
+    kernel = weights.astype(dtype).reshape(outer, inner * own, groups, own).transpose(2, 1, 0, 3)
+    parts = jnp.matmul(
+        taps.reshape(groups, batch * span, -1),
+        kernel.reshape(groups, inner * own, -1),
+        precision=matmul_precision(precision),
+    ).reshape(groups, batch, span, outer, own)
+    y = functools.reduce(jnp.add, (parts[:, :, i * inner :, i][:, :, :time] for i in range(outer)))
+    return y.transpose(1, 2, 0, 3).reshape(x.shape)
 
 
 def _as_matmul(

@@ -38,14 +38,14 @@ def map_windows(
 
 
 def map_in_cache(
-    function: Callable[..., Array], x: Array, mask: Array, reach: int, values_per_frame: int
+    function: Callable[..., Array], sequences: Sequence[Array], reach: int, values_per_frame: int
 ) -> Array:
-    """`function(x, mask)`, on a CPU in windows whose intermediate values stay in the cache."""
-    time = x.shape[1]
+    """`function(*sequences)`, on a CPU in windows whose intermediate values stay in the cache."""
+    time = sequences[0].shape[1]
     windows = round(time / max(_CACHED_VALUES // values_per_frame, _LEAST_REACHES * reach))
     if windows <= 1 or not is_cpu():
-        return function(x, mask)
-    return map_windows(function, (x, mask), -(-time // windows), reach)
+        return function(*sequences)
+    return map_windows(function, sequences, -(-time // windows), reach)
 
 
 def rows_at_once() -> int:

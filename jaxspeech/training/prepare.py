@@ -89,7 +89,7 @@ def _current_store(recipe: Recipe, task: Task, thorough: bool) -> FeatureStore:
             task.extract,
             settings,
             stores_text=task.stores_text,
-            workers=recipe.data.workers,
+            workers=1 if task.needs_accelerator else recipe.data.workers,
             corpus=corpus,
         )
     assert store

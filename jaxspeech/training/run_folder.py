@@ -17,7 +17,7 @@ from jaxspeech.training.recipe import Recipe
 
 SAMPLES, METRICS = "samples", "metrics.jsonl"
 # Settings under `model` that leave the meaning of the weights as it is.
-_FREE_ON_RESUME = ("model.precision", "model.remat", "model.sampling.")
+_FREE_ON_RESUME = ("model.precision", "model.remat", "model.origin.", "model.sampling.")
 # Settings that training fills in, and that can be compared only then.
 _FILLED_IN = (".speakers", ".text.symbols", ".text.dictionary")
 _REMEMBERED_CLIPS = 64  # Enough to recognise a corpus that has moved, grown or shrunk.

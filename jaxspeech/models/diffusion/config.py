@@ -23,6 +23,7 @@ CEPSTRA = "cepstra"
 
 class ConditionerConfig(Settings):
     encoder: str = CEPSTRA  # What makes the units: "cepstra", or upstream's name for its encoder.
+    encoder_source: str | None = None  # That encoder's weights: whatever `load` takes.
     unit_width: PositiveInt = 20
     speakers: Speakers = ("default",)
     speaker_embedding_width: PositiveInt | None = None  # For a voice given as a vector instead.
@@ -66,6 +67,7 @@ class Origin(Settings):
     step: int | None = None
     vocoder: str | None = None
     vocoder_path: str | None = None
+    encoder_path: str | None = None
     unit_interpolation: str | None = None
 
 

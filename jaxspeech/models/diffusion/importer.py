@@ -147,5 +147,6 @@ def _origin(checkpoint: Checkpoint, upstream: SvcConfig) -> dict[str, Any]:
         "step": step if isinstance(step, int) else None,
         "vocoder": upstream.get("vocoder.type"),
         "vocoder_path": upstream.get("vocoder.ckpt"),
+        "encoder_path": upstream.get("data.encoder_ckpt"),
         "unit_interpolation": interpolation or upstream.get("data.units_forced_mode"),
     }

@@ -16,12 +16,14 @@ from jaxspeech.audio.pictures import draw_mels
 from jaxspeech.data.batches import BatchPlan
 from jaxspeech.data.corpus import Recording
 from jaxspeech.data.store import Clip, Features, FeatureStore
-from jaxspeech.errors import ConfigError
+from jaxspeech.errors import ConfigError, InputError
 from jaxspeech.models.base import Params
 from jaxspeech.models.diffusion import features, upstream_features
 from jaxspeech.models.diffusion.config import CEPSTRA, DiffusionConfig
 from jaxspeech.models.diffusion.model import DiffusionModel
 from jaxspeech.models.diffusion.module import GaussianDiffusion
+from jaxspeech.models.diffusion.named_models import find_encoder
+from jaxspeech.models.diffusion.units import CONTENTVEC, UnitEncoder
 from jaxspeech.models.task import Preview, Shapes, Task, grown_speakers, shapes_of
 from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
 from jaxspeech.ops.masks import sequence_mask
@@ -51,24 +53,43 @@ class DiffusionTask(Task):
             )
 
     def recordings(self, path: Path) -> list[Recording]:
-        if self.conditioner.encoder == CEPSTRA:
-            return super().recordings(path)
-        if not (recordings := upstream_features.find_features(path)):
+        conditioner = self.conditioner
+        computes = conditioner.encoder == CEPSTRA or conditioner.encoder_source
+        if not computes and (stored := upstream_features.find_features(path)):
+            return stored
+        recordings = super().recordings(path)
+        if not computes:
             raise ConfigError(
-                f"jaxspeech cannot compute {self.conditioner.encoder} units, and {path} holds no "
-                "features of so-vits-svc (made with --use_diff) or DDSP-SVC. Give such a folder, "
-                f"or set model.conditioner.encoder to {CEPSTRA}."
+                f"{path} holds no features of so-vits-svc (made with --use_diff) or DDSP-SVC. To "
+                f"compute {conditioner.encoder} units, set model.conditioner.encoder_source to "
+                f"that encoder's weights, such as {CONTENTVEC}."
             )
         return recordings
 
     @property
+    def needs_accelerator(self) -> bool:
+        return bool(self.conditioner.encoder_source)
+
+    @functools.cached_property
+    def _encoder(self) -> UnitEncoder | None:
+        try:
+            model = find_encoder(self.config)
+            return model and UnitEncoder.of(self.config, model)
+        except (InputError, OSError) as error:  # It is not the fault of the recording at hand.
+            raise ConfigError(str(error)) from None
+
+    @property
     def feature_settings(self) -> dict[str, Any]:
+        optional = {
+            "augmented": self.conditioner.key_shift,
+            "source": self.conditioner.encoder_source,
+        }
         return {
             "revision": features.REVISION,
             "mel": self.spec.as_feature_settings(),
             "encoder": self.conditioner.encoder,
             "unit_width": self.conditioner.unit_width,
-        } | ({"augmented": True} if self.conditioner.key_shift else {})
+        } | {name: value for name, value in optional.items() if value}
 
     def extract(self, recording: Recording) -> Features:
         conditioner = self.conditioner
@@ -78,7 +99,10 @@ class DiffusionTask(Task):
         augmented = (
             features.augment(audio, self.spec, recording.name) if conditioner.key_shift else {}
         )
-        return features.analyse(audio, self.spec, conditioner) | augmented
+        analysed = features.analyse(audio, self.spec, conditioner)
+        if self._encoder:
+            analysed["units"] = self._encoder(audio, len(analysed["mel"]))
+        return analysed | augmented
 
     def for_corpus(self, store: FeatureStore, resumed: Any = None, grow: bool = False) -> Self:
         speakers = grown_speakers(self.speakers if grow else (), store.speakers)

@@ -1,7 +1,7 @@
 """Reads upstream's `config.yaml`, whose words mean different things in different projects."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -67,10 +67,8 @@ class SvcConfig(UpstreamConfig):
         if not (isinstance(rate, int) and isinstance(hop, int)):
             raise ConfigError(f"{self.source}: sampling_rate and block_size must be whole numbers.")
         spec = {"sample_rate": rate, "hop": hop, "bins": bins}
-        # The vocoder's path is relative to the project's root, which lies above the checkpoint.
-        relative = Path(str(self.get("vocoder.ckpt")).replace("\\", "/")).parent / "config.json"
-        roots = checkpoint.absolute().parents if relative.parent.name else ()
-        for path in filter(Path.is_file, (root / relative for root in roots)):
+        folder = Path(str(self.get("vocoder.ckpt")).replace("\\", "/")).parent
+        for path in named_files(folder.name and str(folder / "config.json"), checkpoint):
             vocoder = UpstreamConfig(read_mapping(path), path)
             stated = [vocoder.get(key) for key in ("sampling_rate", "hop_size", "num_mels")]
             if stated == [rate, hop, bins]:
@@ -80,6 +78,12 @@ class SvcConfig(UpstreamConfig):
             "Found no vocoder config that fits; assuming NSF-HiFiGAN's usual FFT size and band."
         )
         return spec | {"n_fft": 4 * hop, "window": 4 * hop, "fmax": min(16000, rate / 2)}
+
+
+def named_files(named: str | None, near: Path) -> Iterator[Path]:
+    """A config's paths start from its project's root: above the model, or the working folder."""
+    roots = [*near.absolute().parents, Path.cwd()] if named else []
+    return filter(Path.is_file, (root / str(named).replace("\\", "/") for root in roots))
 
 
 def find_config(checkpoint: Checkpoint, given: ConfigSource) -> SvcConfig | None:

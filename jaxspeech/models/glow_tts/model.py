@@ -11,24 +11,18 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxspeech.buckets import stack_padded
-from jaxspeech.errors import InputError, some_of
+from jaxspeech.errors import some_of
 from jaxspeech.layers.staging import STAGED, stage
-from jaxspeech.models import inputs
+from jaxspeech.models import inputs, utterances
 from jaxspeech.models.base import Params
 from jaxspeech.models.dispatch import Dispatcher
-from jaxspeech.models.glow_tts import decoder, objective
+from jaxspeech.models.glow_tts import decoder
 from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.module import GlowTTS
-from jaxspeech.models.speaking import Reader, TextModel, nothing_to_say, report_dropped
-from jaxspeech.randomness import frame_noise, seeded_keys
+from jaxspeech.models.speaking import Reader, TextModel
 from jaxspeech.text.tokenizer import Tokenizer
 
 DICTIONARY = "dictionary.txt"
-MOST_TOKENS, MOST_FRAMES = 20_000, 100_000  # Of one item: some ten and twenty minutes.
-# Where padding costs little, coarser lengths spare compilations.
-_TOKEN_STEP, _FRAME_STEP = 64, 1024
-
 Arrays = dict[str, np.ndarray]
 
 
@@ -89,14 +83,14 @@ class GlowModel(TextModel[GlowConfig]):
         """
         ids, counts = self._token_ids(text, tokens, lengths)
         squeeze = self.config.decoder.squeeze
-        items = self._items(len(ids), speaker, length_scale, noise_scale, seed)
+        items = utterances.items(self.config, len(ids), speaker, length_scale, noise_scale, seed)
         planned = self._planned(ids, counts, items)
         durations = planned["durations"]
         frames = durations.sum(1, dtype=np.int32) // squeeze * squeeze
         if noise is not None:
-            planned["noise"] = self._checked_noise(noise, frames)
+            planned["noise"] = utterances.checked_noise(noise, frames, self.config.mel.bins)
         # No token is shorter than a frame, so the frames' bucket has room for the tokens too.
-        z = self._run(_draw, planned, items, frames, _FRAME_STEP)
+        z = self._run(utterances.draw, planned, items, frames, utterances.FRAME_STEP)
         mel = self._run(_render, {"z": z}, items, frames, squeeze)
         return SpeechResult(mel, frames, durations)
 
@@ -109,7 +103,7 @@ class GlowModel(TextModel[GlowConfig]):
     ) -> np.ndarray:
         """Frames per token, `[batch, tokens]`, to the nearest, where `generate` rounds up."""
         ids, counts = self._token_ids(None, tokens, lengths)
-        items = self._items(len(ids), speaker, length_scale)
+        items = utterances.items(self.config, len(ids), speaker, length_scale)
         return self._planned(ids, counts, items, round_up=False)["durations"]
 
     def reader(
@@ -128,33 +122,12 @@ class GlowModel(TextModel[GlowConfig]):
 
         return Reader(self.tokenizer, self.config.mel, read)
 
-    def _items(
-        self, batch: int, speaker: Any, length_scale: Any, noise_scale: Any = None, seed: Any = None
-    ) -> Arrays:
-        defaults = self.config.sampling
-        items = {
-            "speaker": inputs.speaker_weights(speaker, self.speakers, batch),
-            "seeds": inputs.seed_rows(seed, batch),
-            "noise_scale": inputs.scale("noise_scale", noise_scale, defaults.noise_scale, batch),
-            "length_scale": inputs.scale(
-                "length_scale", length_scale, defaults.length_scale, batch
-            ),
-        }
-        if not items["length_scale"].all():
-            raise InputError("length_scale must be above 0.")
-        return items
-
     def _planned(
         self, ids: np.ndarray, counts: np.ndarray, items: Arrays, round_up: bool = True
     ) -> Arrays:
         plan = functools.partial(_plan, round_up=round_up)
-        planned = self._run(plan, {"tokens": ids}, items, counts, _TOKEN_STEP)
-        if not (longest := planned["durations"].sum(1).max()) <= MOST_FRAMES:
-            raise InputError(
-                f"The speech would last {longest:.0f} frames, and the limit is {MOST_FRAMES}. "
-                "Lower length_scale, or split the text."
-            )
-        return planned | {"durations": planned["durations"].astype(np.int32)}
+        planned = self._run(plan, {"tokens": ids}, items, counts, utterances.TOKEN_STEP)
+        return planned | {"durations": utterances.whole_durations(planned["durations"])}
 
     def _run(self, function: Any, *batch: Any) -> Any:
         return self._dispatcher.run(functools.partial(function, self.config), self.params, *batch)
@@ -164,38 +137,8 @@ class GlowModel(TextModel[GlowConfig]):
         return Dispatcher(functools.partial(_stage, self.config))
 
     def _token_ids(self, text: Any, tokens: Any, lengths: Any) -> tuple[np.ndarray, np.ndarray]:
-        if (text is None) == (tokens is None):
-            raise InputError("Pass either `text` or `tokens`.")
-        if text is None:
-            ids, counts = inputs.token_ids("tokens", tokens, lengths, len(self.config.text.labels))
-        elif lengths is not None:
-            raise InputError("`lengths` goes with `tokens`. A text has its own length.")
-        else:
-            rows = [np.array(row, np.int32) for row in self._tokenize(text)]
-            ids, counts = stack_padded(rows), np.array(list(map(len, rows)), np.int32)
-        if counts.max() > MOST_TOKENS:
-            raise _too_long()
-        return ids, counts
-
-    def _tokenize(self, text: Any) -> list[list[int]]:
-        texts = inputs.texts(text)
-        if max(map(len, texts)) > MOST_TOKENS:
-            raise _too_long()
-        spelt = list(map(self.tokenizer, texts))
-        for each, tokens in zip(texts, spelt, strict=True):
-            if not tokens.is_speakable:
-                raise nothing_to_say(each, tokens.dropped)
-        report_dropped([symbol for tokens in spelt for symbol in tokens.dropped])
-        return [tokens.ids for tokens in spelt]
-
-    def _checked_noise(self, noise: Any, frames: np.ndarray) -> np.ndarray:
-        axes = {"batch": len(frames), "frames": None, "bins": self.config.mel.bins}
-        array = inputs.float_array("noise", noise, **axes)
-        if array.shape[1] < frames.max():
-            raise InputError(
-                f"noise has {array.shape[1]} frames, but the speech has {frames.max()}. Pass more."
-            )
-        return inputs.sequence("noise", array, frames, **axes)
+        known = len(self.config.text.labels)
+        return utterances.token_ids(self.tokenizer, known, text, tokens, lengths)
 
     def facts(self) -> dict[str, str]:
         config = self.config
@@ -213,13 +156,6 @@ class GlowModel(TextModel[GlowConfig]):
             "output": config.mel.describe(),
             "speakers": some_of(config.speakers),
         }
-
-
-def _too_long() -> InputError:
-    return InputError(
-        f"One item may have {MOST_TOKENS} tokens at most. Use jaxspeech.speak, which splits long "
-        "text at sentence ends."
-    )
 
 
 def _stage(config: GlowConfig, params: Params) -> tuple[Any, list[Any]]:
@@ -244,16 +180,6 @@ def _plan(
         .plan(batch["tokens"], batch["lengths"], batch["speaker"], batch["length_scale"], round_up)
     )
     return {"mean": prior.mean, "log_std": prior.log_std, "durations": durations}
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _draw(_config: GlowConfig, _weights: Any, batch: dict[str, Array]) -> Array:
-    noise = batch.get("noise")
-    if noise is None:
-        noise = frame_noise(seeded_keys(batch["seeds"]), batch["mean"].shape)
-    return objective.sample_prior(
-        batch["mean"], batch["log_std"], batch["durations"], noise, batch["noise_scale"]
-    )
 
 
 def _render(config: GlowConfig, weights: Any, batch: dict[str, Array]) -> Array:

@@ -25,6 +25,8 @@ class HifiGanConfig(ModelConfig):
     block_dilations: tuple[Sizes, ...] = ((1, 3, 5),) * 3
     slope: Share = 0.1  # Of the leaky ReLUs but the last.
     standardise: bool = False  # Whether it first takes a stored mean and scale off the mel.
+    harmonics: PositiveInt | None = None  # Of a source that follows f0, which makes it an NSF.
+    voice_width: PositiveInt | None = None  # Of a speaker's vector, within VITS.
 
     def __post_init__(self) -> None:
         rates, widths = self.upsample_rates, self.upsample_widths

@@ -1,16 +1,17 @@
 """Imports HiFi-GAN generators. Sizes come from the tensors, and the config must agree."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from jaxspeech.errors import CheckpointError, ConfigError
 from jaxspeech.interop.checkpoint import Checkpoint
-from jaxspeech.interop.key_table import Key, fill_params, layer_keys
+from jaxspeech.interop.key_table import POINTWISE, Key, fill_params, layer_keys
 from jaxspeech.interop.upstream_config import ConfigSource, UpstreamConfig
 from jaxspeech.models.hifigan.config import HifiGanConfig
 from jaxspeech.models.hifigan.model import HifiGanModel
 
-IMPORTS = "HiFi-GAN generators, transformers' SpeechT5HifiGan among them"
+IMPORTS = "HiFi-GAN generators, NSF-HiFiGAN and transformers' SpeechT5HifiGan among them"
 
 _MEL_FIELDS = {"n_fft": "n_fft", "window": "win_size", "hop": "hop_size", "fmin": "fmin"}
 # What SpeechT5's feature extractor makes. The vocoder's own config does not say.
@@ -32,14 +33,16 @@ def import_checkpoint(checkpoint: Checkpoint, given: ConfigSource) -> HifiGanMod
     """The model, or None if the checkpoint is not a HiFi-GAN generator."""
     if not (checkpoint.has("conv_pre.", "conv_post.") and checkpoint.has("ups.", "upsampler.")):
         return None
-    if checkpoint.has("m_source."):
+    if checkpoint.has("source_conv."):
         raise CheckpointError(
-            f"{checkpoint.path} is an NSF-HiFiGAN, which is another network. "
-            "jaxspeech imports the plain HiFi-GAN."
+            f"{checkpoint.path} is DiffSinger's mini NSF-HiFiGAN, which is another network. "
+            "jaxspeech imports the plain one, and NSF-HiFiGAN."
         )
     upstream = UpstreamConfig.beside(checkpoint.path, "config.json", given)
     ups = "upsampler" if checkpoint.has("upsampler.") else "ups"
-    values = _network_settings(checkpoint, upstream, ups)
+    values = network_settings(checkpoint, upstream, ups)
+    if checkpoint.has("m_source."):
+        values["harmonics"] = checkpoint.tensor("m_source.l_linear.weight", 2).shape[1]
     bins = checkpoint.tensor("conv_pre.weight", 3).shape[1]
     for key in ("num_mels", "model_in_dim"):
         upstream.check(key, bins, checkpoint.path)
@@ -54,11 +57,16 @@ def import_checkpoint(checkpoint: Checkpoint, given: ConfigSource) -> HifiGanMod
 
     config = HifiGanConfig.parse(values | {"mel": mel}, upstream.source)
     shapes, table = HifiGanModel.param_shapes(config), list(key_table(config, ups))
-    params = fill_params(checkpoint.tensors, table, shapes, checkpoint.path, _STATISTICS)
+    # A convolution of one channel is a dense layer on its taps.
+    tensors = {
+        n: x.reshape(len(x), -1) if re.fullmatch(r"noise_convs.\d+.weight", n) else x
+        for n, x in checkpoint.tensors.items()
+    }
+    params = fill_params(tensors, table, shapes, checkpoint.path, _STATISTICS)
     return HifiGanModel(config, params)
 
 
-def _network_settings(checkpoint: Checkpoint, upstream: UpstreamConfig, ups: str) -> dict[str, Any]:
+def network_settings(checkpoint: Checkpoint, upstream: UpstreamConfig, ups: str) -> dict[str, Any]:
     def width(name: str) -> int:
         return checkpoint.tensor(f"{name}.weight", 3).shape[2]
 
@@ -96,8 +104,14 @@ def key_table(config: HifiGanConfig, ups: str = "ups") -> Iterator[Key]:
     if config.standardise:
         yield from (Key(name, name) for name in _STATISTICS)
     yield from layer_keys("conv_pre", "input")
+    if config.harmonics:
+        yield from layer_keys("m_source.l_linear", "merge")
+    if config.voice_width:
+        yield from layer_keys("cond", "voice", POINTWISE)
     for stage in range(len(config.upsample_rates)):
         yield from layer_keys(f"{ups}.{stage}", f"stage_{stage}/upsample")
+        if config.harmonics:
+            yield from layer_keys(f"noise_convs.{stage}", f"stage_{stage}/source")
         for block, dilations in enumerate(config.block_dilations):
             number = stage * len(config.block_dilations) + block
             for stored, ours in _CONVS[config.block_type].items():

@@ -1,6 +1,7 @@
 """The generator, masked so that an item sounds the same in any batch."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +10,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxspeech.layers.convolution import Conv, Upsample
+from jaxspeech.layers.linear import Dense
 from jaxspeech.layers.staging import STAGED
 from jaxspeech.models.hifigan.config import HifiGanConfig
+from jaxspeech.ops.convolution import strided_taps
 from jaxspeech.ops.masks import zero_padding
 from jaxspeech.ops.windows import map_in_cache
 
@@ -45,11 +48,14 @@ class Stage(nn.Module):
     number: int
 
     @nn.compact
-    def __call__(self, x: Array, mask: Array) -> Array:
+    def __call__(self, x: Array, mask: Array, source: Array | None = None) -> Array:
+        """`source` is `[batch, time, rate, taps]`: what each output reads of NSF's source."""
         config = self.config
         rate, width = config.upsample_rates[self.number], config.upsample_widths[self.number]
         upsample = Upsample(x.shape[-1] // 2, width, rate, config.precision, name="upsample")
         x, mask = upsample(_activate(x, mask, config.slope)), jnp.repeat(mask, rate, axis=1)
+        if source is not None:
+            x += Dense(x.shape[-1], name="source")(source).reshape(x.shape)
         kinds = zip(config.block_widths, config.block_dilations, strict=True)
         outputs = [
             ResidualBlock(*kind, config, name=f"block_{i}")(x, mask) for i, kind in enumerate(kinds)
@@ -61,27 +67,56 @@ class HifiGan(nn.Module):
     config: HifiGanConfig
 
     @nn.compact
-    def __call__(self, mel: Array, mask: Array | None = None) -> Array:
-        """`[batch, frames, bins]` and a `[batch, frames]` mask to `[batch, frames * hop]`."""
-        config = self.config
+    def __call__(
+        self,
+        mel: Array,
+        mask: Array | None = None,
+        waves: Array | None = None,
+        voice: Array | None = None,
+    ) -> Array:
+        """`[batch, frames, bins]` and a `[batch, frames]` mask to `[batch, frames * hop]`.
+
+        Args:
+            waves: For NSF, `[batch, frames, hop, harmonics]` from `source.harmonic_waves`.
+            voice: Within VITS, `[batch, frames or 1, voice_width]`.
+        """
+        config, source = self.config, None
         mask = jnp.ones(mel.shape[:2], bool) if mask is None else mask
+        if (config.harmonics and waves is None) or (config.voice_width and voice is None):
+            raise ValueError("This generator needs `waves` or `voice` too.")
+        if config.harmonics and waves is not None:
+            merged = zero_padding(jnp.tanh(Dense(1, name="merge")(waves)), mask)
+            source = merged.reshape(len(mel), -1, 1)
         if config.standardise:
             mean = self.param("mean", nn.initializers.zeros, (config.mel.bins,))
             mel = (mel - mean) / self.param("scale", nn.initializers.ones, (config.mel.bins,))
         first = Conv(config.channels, _OUTER_WIDTH, precision=config.precision, name="input")
         x = first(zero_padding(mel, mask))
+        if config.voice_width and voice is not None:
+            x += Dense(config.channels, config.precision, name="voice")(voice)
         for i, rate in enumerate(config.upsample_rates):
-            stage = Stage(config, i, name=f"stage_{i}")
+            stage, given = Stage(config, i, name=f"stage_{i}"), [x, mask]
+            if source is not None:
+                stride = math.prod(config.upsample_rates[i + 1 :])
+                taps = strided_taps(source, 2 * stride if stride > 1 else 1, stride, stride // 2)
+                given.append(taps.reshape(*x.shape[:2], rate, -1))
             # A loop cannot create variables.
             if self.is_initializing() or self.is_mutable_collection(STAGED):
-                x = stage(x, mask)
+                x = stage(*given)
             else:
                 module, variables = stage.unbind()
                 run: Callable[..., Any] = functools.partial(module.apply, variables)
-                x = map_in_cache(run, x, mask, config.stage_reach(i), rate * x.shape[-1] // 2)
+                x = map_in_cache(run, given, config.stage_reach(i), rate * x.shape[-1] // 2)
             mask = jnp.repeat(mask, rate, axis=1)
         audio = Conv(1, _OUTER_WIDTH, name="output")(_activate(x, mask, slope=0.01))
         return zero_padding(jnp.tanh(audio[..., 0]), mask)
+
+    def touch_all_params(self) -> Array:
+        """One frame through every layer."""
+        config, spec = self.config, self.config.mel
+        shapes = (spec.bins,), (spec.hop, config.harmonics or 1), (config.voice_width or 1,)
+        mel, waves, voice = (jnp.zeros((1, 1, *shape)) for shape in shapes)
+        return self(mel, None, waves, voice)
 
     @property
     def reach(self) -> int:

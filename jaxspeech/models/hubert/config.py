@@ -1,0 +1,49 @@
+"""The encoder's settings. The defaults are HuBERT base's."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt
+
+from jaxspeech.layers.encoder import EncoderConfig
+from jaxspeech.models.base import ModelConfig
+
+SAMPLE_RATE = 16_000
+
+Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+
+
+class TransformerConfig(EncoderConfig):
+    channels: PositiveInt = 768
+    layers: PositiveInt = 12
+    heads: PositiveInt = 12
+    filter_channels: PositiveInt = 3072
+    kernel_size: Literal[1] = 1
+    window: None = None
+
+
+class HubertConfig(ModelConfig):
+    family: Literal["hubert"] = "hubert"
+    conv_channels: Sizes = (512,) * 7
+    conv_widths: Sizes = (10, 3, 3, 3, 3, 2, 2)
+    conv_strides: Sizes = (5, 2, 2, 2, 2, 2, 2)
+    position_width: PositiveInt = 128
+    position_groups: PositiveInt = 16
+    transformer: TransformerConfig = TransformerConfig()
+    projection: PositiveInt | None = None  # The width of `final_proj`, where the weights have it.
+
+    def __post_init__(self) -> None:
+        if not len(self.conv_channels) == len(self.conv_widths) == len(self.conv_strides):
+            raise ValueError("each convolution needs its channels, a width and a stride.")
+        if self.transformer.channels % self.position_groups:
+            raise ValueError("position_groups must divide the transformer's channels.")
+
+    @property
+    def hop(self) -> int:
+        return math.prod(self.conv_strides)
+
+    @property
+    def window(self) -> int:
+        """The samples that one frame's convolutions read."""
+        strides = self.conv_strides
+        return 1 + sum((w - 1) * math.prod(strides[:i]) for i, w in enumerate(self.conv_widths))
