@@ -13,7 +13,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import torch
 
-from benchmarks import alignment, diffusion, glow_tts, hifigan, reflow, wavenet
+from benchmarks import alignment, diffusion, glow_tts, hifigan, published, reflow, wavenet
 from benchmarks.conditions import Conditions
 from jaxspeech.ops.precision import Precision
 
@@ -34,6 +34,8 @@ WORK = {
     "flow": (reflow.sampling, "BATCHxPOSITIONS", "1x128 1x1024 1x23 3x301", "1x128 32x128"),
     "train-flow": (reflow.training, "BATCHxPOSITIONS", "8x128", "32x128"),
     "wavenet": (wavenet.generation, "BATCHxFRAMES", "1x16 32x8 5x13", "1x16 256x16"),
+    "piper": (published.speaking, "WORDS", "21 3 70", "21"),
+    "encode": (published.encoding, "BATCHxSECONDS", "1x10 1x2 3x7", "1x10 16x10"),
 }
 
 

@@ -2,6 +2,7 @@
 
 python -m benchmarks.intelligibility speak RUN CORPUS [options of `jaxspeech speak`]
 python -m benchmarks.intelligibility revoice RUN CORPUS CLIP [CLIP ...]
+python -m benchmarks.intelligibility piper piper:en_US-ljspeech-medium
 python -m benchmarks.intelligibility score FILE.wav "what it should say"
 """
 
@@ -18,9 +19,11 @@ import numpy as np
 import torch
 import transformers
 
+import jaxspeech
 from jaxspeech import cli
-from jaxspeech.audio import read_audio
+from jaxspeech.audio import read_audio, write_audio
 from jaxspeech.data.transcripts import read_transcribed
+from jaxspeech.interop.hub import download
 
 RECOGNISER, RATE = "facebook/wav2vec2-base-960h", 16000
 
@@ -94,6 +97,26 @@ def measure_speak(model: str, corpus: Path, options: list[str]) -> None:
         print(f"spoken: {word_errors(sorted(spoken.iterdir()), texts):.1%} word errors")
 
 
+def measure_piper(voice: str, takes: int) -> None:
+    """New sentences, with noise on, from jaxspeech and from Piper's own program."""
+    import piper
+
+    texts = (
+        Path(__file__).with_name("sentences.txt").read_text(encoding="utf-8").splitlines() * takes
+    )
+    ours, theirs = jaxspeech.load(voice), piper.PiperVoice.load(download(voice))
+    sides = {
+        "jaxspeech": lambda text, seed: jaxspeech.speak(ours, text, seed=seed).audio[0],
+        "Piper": lambda text, _: next(iter(theirs.synthesize(text))).audio_float_array,
+    }
+    for name, say in sides.items():
+        with tempfile.TemporaryDirectory() as folder:
+            files = [Path(folder, f"{i}.wav") for i in range(len(texts))]
+            for seed, (file, text) in enumerate(zip(files, texts, strict=True)):
+                write_audio(file, say(text, seed), ours.sample_rate)
+            print(f"{name}: {word_errors(files, texts):.1%} word errors")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -106,12 +129,17 @@ def main() -> None:
     speak.add_argument("model")
     speak.add_argument("corpus", type=Path)
     speak.add_argument("options", nargs=argparse.REMAINDER)
+    piper = commands.add_parser("piper", help="a Piper voice beside Piper's own program")
+    piper.add_argument("voice")
+    piper.add_argument("--takes", type=int, default=3)
     score = commands.add_parser("score", help="score one sound file")
     score.add_argument("file", type=Path)
     score.add_argument("text")
     arguments = parser.parse_args()
     if arguments.command == "score":
         print(f"{word_errors([arguments.file], [arguments.text]):.1%} word errors")
+    elif arguments.command == "piper":
+        measure_piper(arguments.voice, arguments.takes)
     elif arguments.command == "speak":
         measure_speak(arguments.model, arguments.corpus, arguments.options)
     else:

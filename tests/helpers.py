@@ -1,3 +1,4 @@
+import functools
 import json
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import numpy as np
 
 import jaxspeech
 from jaxspeech.models.diffusion.config import DiffusionConfig
+from jaxspeech.models.hubert.config import HubertConfig
 
 DATA = Path(__file__).parent / "data"
 SPEECH = Path(jaxspeech.__file__).parent / "demo_speech"
@@ -84,3 +86,14 @@ def random_model(**changes):
     return jaxspeech.DiffusionModel(
         config, jax.tree.map(lambda s: scale * normal(*s.shape), shapes)
     )
+
+
+@functools.cache
+def random_encoder():
+    """As deep as HuBERT base, and as wide as the so-vits-svc case's units."""
+    transformer = {"channels": 20, "heads": 1, "filter_channels": 4}
+    values = {"conv_channels": [4] * 7, "position_width": 4, "position_groups": 2, "projection": 6}
+    config = HubertConfig.parse(values | {"transformer": transformer}, "the test")
+    shapes = jaxspeech.HubertModel.param_shapes(config)
+    params = jax.tree.map(lambda s: 0.3 * normal(*s.shape) + (len(s.shape) == 1), shapes)
+    return jaxspeech.HubertModel(config, jax.device_put(params))

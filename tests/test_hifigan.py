@@ -9,7 +9,7 @@ import soundfile
 import jaxspeech
 from jaxspeech.audio import mel_spectrogram, write_audio
 from jaxspeech.errors import CheckpointError, ConfigError, InputError
-from jaxspeech.models.hifigan import model as hifigan_model
+from jaxspeech.models.hifigan import chunks
 from jaxspeech.models.hifigan.config import HifiGanConfig
 from jaxspeech.ops import windows
 from tests.helpers import DATA, Reference, assert_close, normal, tone
@@ -76,7 +76,7 @@ def test_chunks_and_windows_leave_no_seams(case, request, monkeypatch):
     whole = jax.jit(reference.apply)(mel, np.arange(301) < lengths[:, None])
     monkeypatch.setattr(windows, "_CACHED_VALUES", 1)
     monkeypatch.setattr(windows, "_LEAST_REACHES", 8)
-    monkeypatch.setattr(hifigan_model, "CHUNK", 96)
+    monkeypatch.setattr(chunks, "CHUNK", 96)
     assert_close(reference.model.generate(mel, lengths=lengths).audio, whole, 1e-5)
 
 

@@ -10,7 +10,13 @@ from jaxspeech.buckets import bucket_length
 from jaxspeech.ops.activations import gated_tanh
 from jaxspeech.ops.attention import attend
 from jaxspeech.ops.backend import lowering_for
-from jaxspeech.ops.convolution import convolve, convolve_transposed, prepare_kernel, split_phases
+from jaxspeech.ops.convolution import (
+    convolve,
+    convolve_grouped,
+    convolve_transposed,
+    prepare_kernel,
+    split_phases,
+)
 from jaxspeech.ops.dropout import Dropout
 from jaxspeech.randomness import row_keys
 from tests.helpers import assert_close, normal
@@ -86,6 +92,15 @@ def test_transposed_convolution(width, stride):
     trim = (width - stride) // 2
     actual = convolve_transposed(x, split_phases(weights, stride), trim, "float32")
     assert_close(actual, expected[:, trim : trim + 6 * stride], 1e-6)
+
+
+@pytest.mark.parametrize("width", [1, 5, 12, 128])
+def test_grouped_convolution(width):
+    x, weights, padding = normal(2, 9, 6), normal(width, 2, 6), (width // 2, (width - 1) // 2)
+    expected = lax.conv_general_dilated(
+        x, weights, (1,), [padding], None, None, ("NWC", "WIO", "NWC"), 3
+    )
+    assert_close(convolve_grouped(x, weights, "float32"), expected, 1e-5)
 
 
 def plain_attention(query, key, value, mask, relative, reach):
