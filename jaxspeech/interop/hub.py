@@ -3,6 +3,9 @@
 import glob
 import re
 from pathlib import Path, PurePosixPath
+from typing import Any
+
+from tqdm.auto import tqdm
 
 from jaxspeech.errors import CheckpointError, InputError
 from jaxspeech.extras import require
@@ -12,6 +15,15 @@ TRANSFORMERS_WEIGHTS = "model.safetensors", "pytorch_model.bin"  # In order of p
 
 _BESIDE_A_FILE = "config.json", "config.yaml", "hparams.json"
 _IN_A_FOLDER = "model.json", "weights.safetensors", "dictionary.txt", "durations/*", "config.json"
+
+
+class _Progress(tqdm):
+    """Shows only on a terminal, and not for what is in the cache already."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        options.pop("name", None)
+        options.update(disable=None, leave=False, delay=1)
+        super().__init__(*arguments, **options)
 
 
 def is_on_hub(source: object) -> bool:
@@ -31,7 +43,9 @@ def download(source: str) -> Path:
     for weights in TRANSFORMERS_WEIGHTS:
         try:
             root = hub.snapshot_download(
-                repo, allow_patterns=[*map(str, wanted), str(inside / weights)]
+                repo,
+                allow_patterns=[*map(str, wanted), str(inside / weights)],
+                tqdm_class=_Progress,
             )
         except Exception as error:  # The library passes on whatever its HTTP client raises.
             raise CheckpointError(

@@ -50,9 +50,6 @@ def find_vocoder(config: DiffusionConfig, near: StrPath = ".") -> Any:
     if path := next(named_files(named, Path(near)), None):
         log.info("The vocoder is %s.", path)
         return jaxspeech.load(path)
-    log.warning(
-        "%s was not found, so Griffin-Lim makes the sound. Give that vocoder with --vocoder.", named
-    )
     return None
 
 

@@ -1,5 +1,6 @@
 """Audio to audio: analyse a recording, sample a mel for it, and make that audible."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from jaxspeech.models.diffusion.model import DiffusionModel
 from jaxspeech.models.diffusion.named_models import as_configured, find_encoder
 from jaxspeech.models.diffusion.units import UnitEncoder
 from jaxspeech.models.vocoder import Vocoder, check_vocoder, make_audible
+
+log = logging.getLogger(__name__)
 
 MAX_KEY, USUAL_K_STEP = 48, 100
 _MOST_MISMATCH = 0.25  # Seconds.
@@ -98,6 +101,8 @@ def revoice(
     sounding = np.convolve(features["volume"] > SILENT_VOLUME, np.ones(2 * _SILENCE_MARGIN + 1))
     sounding = sounding[_SILENCE_MARGIN:-_SILENCE_MARGIN] > 0
     mel[~sounding] = np.log(spec.floor)
+    if vocoder is None and (origin := model.config.origin) and origin.vocoder_path:
+        log.warning("Griffin-Lim makes the sound. Give %s with --vocoder.", origin.vocoder_path)
     sound = make_audible([mel], spec, vocoder, options.get("seed"), [f0])[0]
     _fade_silences(sound.reshape(frames, spec.hop), sounding)
     return sound[: len(audio)]
