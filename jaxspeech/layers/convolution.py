@@ -40,7 +40,10 @@ class Conv(nn.Module):
             scale = 1 if gain is None else gain * lax.rsqrt(jnp.square(kernel).sum((0, 1)))
             return prepare_kernel(kernel * scale, self.precision, reused=reused, brief=self.brief)
 
-        y = convolve(x, staged(self, "prepared", prepare), self.dilation)
+        is_plain = self.width == 1 and gain is None  # Keeping it would only double its memory.
+        y = convolve(
+            x, prepare(False) if is_plain else staged(self, "prepared", prepare), self.dilation
+        )
         return y + bias.astype(y.dtype)
 
 

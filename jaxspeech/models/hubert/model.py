@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxspeech.buckets import resize, round_up
 from jaxspeech.errors import InputError
+from jaxspeech.layers.staging import STAGED, stage
 from jaxspeech.models import inputs
 from jaxspeech.models.base import Model, Params
 from jaxspeech.models.dispatch import Dispatcher
@@ -91,7 +92,7 @@ class HubertModel(Model[HubertConfig]):
 
     @functools.cached_property
     def _dispatcher(self) -> Dispatcher:
-        return Dispatcher(_as_variables)
+        return Dispatcher(functools.partial(_with_staged, self.config))
 
     def facts(self) -> dict[str, str]:
         config, sizes = self.config, self.config.transformer
@@ -103,8 +104,13 @@ class HubertModel(Model[HubertConfig]):
         }
 
 
-def _as_variables(params: Params) -> dict[str, Params]:
-    return {"params": params}
+def _with_staged(config: HubertConfig, params: Params) -> dict[str, Any]:
+    return {"params": params, STAGED: _stage(config, params)}
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _stage(config: HubertConfig, params: Params) -> Any:
+    return stage(Hubert(config), params, jnp.zeros((1, config.window)))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
