@@ -17,7 +17,7 @@ RATE = 22050
 TINY = [
     "wavenet-small",
     *("model.mel.bins=8", "model.speaker_width=2", "model.output.size=2"),
-    *("model.output.kind=gaussian", "model.output.mu=null", "model.output.preemphasis=0"),
+    "model.output.mu=null",
     *("model.network.stacks=1", "model.network.layers_per_stack=3", "model.network.channels=8"),
     *(
         "data.crop_frames=2",
