@@ -78,8 +78,8 @@ def prepare_features(
     elif store:
         log.info("The recordings or the settings have changed; updating the features.")
 
+    _check_replaceable(folder)
     with locking.locked(folder, f"Another job is preparing features in {folder}. Let it finish."):
-        _check_replaceable(folder)
         if places is None:
             keys = [hashlib.sha256((prefix + stamp).encode()).hexdigest()[:24] for stamp in stamps]
             places = _fill(folder, dict(zip(keys, recordings, strict=True)), extract, workers)
@@ -127,7 +127,7 @@ def _witness(path: str) -> int | None:
 
 
 def _check_replaceable(folder: Path) -> None:
-    for path in folder.iterdir():
+    for path in folder.iterdir() if folder.exists() else ():
         if not any(map(Path(path.name).match, _OURS)):
             raise InputError(
                 f"{folder} holds {path.name}, which is not part of stored features. "
