@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from jaxspeech.models.diffusion.model import DiffusionModel
     from jaxspeech.models.diffusion.module import GaussianDiffusion
     from jaxspeech.models.diffusion.revoice import revoice
+    from jaxspeech.models.exporting import export
     from jaxspeech.models.glow_tts.model import GlowModel
     from jaxspeech.models.glow_tts.module import GlowTTS
     from jaxspeech.models.hifigan.model import HifiGanModel
@@ -46,6 +47,7 @@ __all__ = [
     "WaveNet",
     "WaveNetModel",
     "audio",
+    "export",
     "generate_path",
     "load",
     "maximum_path",
@@ -74,6 +76,7 @@ _HOMES = {
     "revoice": "models.diffusion.revoice",
     "WaveNet": "models.wavenet.module",
     "WaveNetModel": "models.wavenet.model",
+    "export": "models.exporting",
     "generate_path": "ops.alignment",
     "load": "models.loading",
     "maximum_path": "ops.alignment",

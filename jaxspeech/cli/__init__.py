@@ -6,12 +6,13 @@ import sys
 from collections.abc import Sequence
 
 import jaxspeech
-from jaxspeech.cli import align, convert, info, prepare, revoice, speak, train, vocode
+from jaxspeech.cli import align, convert, export, info, prepare, revoice, speak, train, vocode
 from jaxspeech.errors import UserError
 
 _COMMANDS = {
     "train": train,
     "convert": convert,
+    "export": export,
     "speak": speak,
     "revoice": revoice,
     "vocode": vocode,

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxspeech.errors import CheckpointError
 from jaxspeech.interop.formats import read_weights_file
-from jaxspeech.interop.key_table import missing_tensors
+from jaxspeech.interop.key_table import missing_tensors, norm_over
 
 log = logging.getLogger(__name__)
 
@@ -129,7 +129,7 @@ def _fold_weight_norm(tensors: Tensors, path: Path) -> Tensors:
             # PyTorch's gain has size 1 on the normalised axes; Paddle's drops them.
             gain = gain.reshape(gain.shape + (1,) * (direction.ndim - gain.ndim))
             axes = tuple(axis for axis in range(direction.ndim) if gain.shape[axis] == 1)
-            norm = np.sqrt(np.square(direction, dtype=np.float64).sum(axes, keepdims=True))
+            norm = norm_over(direction, axes)
             if norm.shape != gain.shape:
                 raise CheckpointError(f"{path}: the shape of {name} does not fit its direction.")
             tensors[f"{stem}weight"] = direction * (gain / norm).astype(np.float32)

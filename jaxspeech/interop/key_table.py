@@ -1,7 +1,7 @@
-"""Moves tensors into a parameter tree by a table, and accounts for every one of them."""
+"""Moves tensors into a parameter tree by a table, or back, and accounts for every one of them."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,10 @@ class Layout:
     def to_ours(self, stored: np.ndarray) -> np.ndarray:
         array = stored.reshape(stored.shape[self.leading_unit_axes : stored.ndim - self.unit_axes])
         return array.T if self.reversed_axes else array
+
+    def to_stored(self, array: np.ndarray) -> np.ndarray:
+        stored = array.T if self.reversed_axes else array
+        return np.array(stored, order="C").reshape(self.stored_shape(array.shape))
 
 
 SAME = Layout()
@@ -84,6 +88,28 @@ def fill_params(
         for name, part in parts.items()
     }
     return traverse_util.unflatten_dict(params, sep="/")
+
+
+def drain_params(params: Any, table: Iterable[Key]) -> dict[str, np.ndarray]:
+    """The inverse of `fill_params`. A `gain` that the table lacks is folded into its kernel."""
+    flat = {name: np.asarray(x) for name, x in traverse_util.flatten_dict(params, sep="/").items()}
+    table = list(table)
+    for name in flat.keys() - {key.ours for key in table}:
+        if not name.endswith("/gain"):
+            raise CheckpointError(f"Upstream's network has no place for this model's {name}.")
+        kernel, gain = f"{name.removesuffix('gain')}kernel", flat[name]
+        inputs = tuple(range(gain.ndim - 1, flat[kernel].ndim - 1))
+        scale = np.expand_dims(gain, inputs) / norm_over(flat[kernel], inputs).clip(1e-12)
+        flat[kernel] = flat[kernel] * scale.astype(np.float32)
+    return {
+        key.stored: key.layout.to_stored(flat[key.ours][... if key.layer is None else key.layer])
+        for key in table
+    }
+
+
+def norm_over(weight: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    """In float64, with those axes kept at size 1."""
+    return np.sqrt(np.square(weight, dtype=np.float64).sum(axes, keepdims=True))
 
 
 def missing_tensors(source: object, names: Sequence[str]) -> CheckpointError:

@@ -57,6 +57,14 @@ def write(
         storage.write_json(draft / MANIFEST, {"format_version": FORMAT_VERSION, "config": config})
 
 
+def saved_steps(run: Path) -> list[Path]:
+    """A run's finished checkpoints, newest first."""
+    paths = [path for path in (run / CHECKPOINTS).glob("*") if path.name.isdecimal()]
+    if storage.is_remote(run):  # On a disk, only a finished one has its name.
+        paths = [path for path in paths if (path / "commit_success.txt").exists()]
+    return sorted(paths, key=lambda path: int(path.name), reverse=True)
+
+
 def read_manifest(path: Path) -> dict[str, Any]:
     """Reads one of our JSON manifests, refusing a format version that we do not know."""
     manifest = read_mapping(path)

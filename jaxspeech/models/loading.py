@@ -22,7 +22,7 @@ _CHECKPOINT_NAME = re.compile(
 )
 
 
-def load(source: StrPath, config: ConfigSource = None) -> Any:
+def load(source: StrPath, config: ConfigSource = None, *, raw: bool = False) -> Any:
     """Loads a model, running no code from its files.
 
     Args:
@@ -30,6 +30,7 @@ def load(source: StrPath, config: ConfigSource = None) -> Any:
             run's `checkpoints`, or an upstream checkpoint. A path, a bucket's URL,
             `hf://owner/repo/path`, or a Piper voice as `piper:en_US-ljspeech-medium`.
         config: An upstream checkpoint's config, as a path or a mapping, if it is not beside it.
+        raw: Takes a run's weights as the optimiser left them, and not their average.
 
     Returns:
         The family's `Model`, such as a `DiffusionModel`.
@@ -38,7 +39,11 @@ def load(source: StrPath, config: ConfigSource = None) -> Any:
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, "No such model folder or checkpoint", str(path))
     if path.parent.name == folder.CHECKPOINTS and path.name.isdecimal() and path.is_dir():
-        return load_step(path, "ema")
+        return load_step(path, "params" if raw else "ema")
+    if raw:
+        if not (steps := folder.saved_steps(path)):
+            raise InputError(f"{path} is not a run with a saved step, so it has no raw weights.")
+        return load_step(steps[0], "params")
     if is_remote(path):
         with local_copy(path / folder.IN_RUN if (path / folder.IN_RUN).exists() else path) as local:
             return load(local, config)

@@ -1,8 +1,14 @@
 """Activations that several families use."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+
+def mish(x: Array) -> Array:
+    """Spelt out, because the ONNX converter gives `jax.nn.mish` an operator that opset 16 lacks."""
+    return x * jnp.tanh(jax.nn.softplus(x))
 
 
 def gated_tanh(signal: Array, gate: Array) -> Array:

@@ -6,5 +6,10 @@ lowering_for = jax.make_user_context(default_value=None)
 """`with lowering_for("tpu"):` traces what that platform would run, on any machine."""
 
 
+def platform() -> str:
+    """`cpu`, `gpu`, `tpu`, or `onnx` while a graph is exported."""
+    return lowering_for.value or jax.default_backend()
+
+
 def is_cpu() -> bool:
-    return (lowering_for.value or jax.default_backend()) == "cpu"
+    return platform() == "cpu"

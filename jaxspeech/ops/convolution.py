@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxspeech.ops import winograd
-from jaxspeech.ops.backend import is_cpu
+from jaxspeech.ops.backend import is_cpu, platform
 from jaxspeech.ops.precision import Precision, compute_dtype, matmul, matmul_precision
 
 
@@ -34,13 +34,15 @@ def prepare_kernel(
     weights = weights.astype(compute_dtype(precision))
     # Minimal filtering trades products for sums: a gain only where products are the bottleneck,
     # and too inexact in bfloat16.
-    is_bottleneck = is_cpu() and width > 1 and width * inputs >= 384
+    is_bottleneck = platform() in ("cpu", "onnx") and width > 1 and width * inputs >= 384
     if not is_bottleneck or precision == "bfloat16":
         return Kernel(weights, width, width, precision, reused)
     # A longer window saves more products, but takes longer to transform.
-    window = {3: 8 if reused and not brief else 6, 5: 8, 7: 12}.get(width, 2 * width + 2)
+    window = {3: 8 if reused and is_cpu() and not brief else 6, 5: 8, 7: 12}.get(
+        width, 2 * width + 2
+    )
     # XLA keeps a batch of small products on one core, but runs independent batches side by side.
-    is_small = reused and inputs * outputs < 1 << 18
+    is_small = reused and is_cpu() and inputs * outputs < 1 << 18
     groups = winograd.transform_kernel(weights, window, groups=2 if is_small else 1)
     return Kernel(groups, width, window, precision, reused)
 

@@ -31,5 +31,5 @@ def matmul(
     # A plain 2-D product, and its gradient, is what every back end's fastest kernel expects.
     rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1]).astype(dtype)
     product = jnp.matmul(rows, kernel.astype(dtype), precision=matmul_precision(precision))
-    product = product.reshape(*x.shape[:-1], kernel.shape[-1])
-    return product if bias is None else product + bias.astype(dtype)
+    product = product if bias is None else product + bias.astype(dtype)
+    return product.reshape(*x.shape[:-1], kernel.shape[-1])

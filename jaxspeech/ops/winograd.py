@@ -70,12 +70,17 @@ def convolve(x: Array, groups: Sequence[Array], width: int, window: int, dilatio
 
     # A dilated convolution is `dilation` interleaved plain ones; they get an axis of their own.
     span, reach = tile * dilation, (width - 1) // 2 * dilation
-    tiles, tiles_per_window = -(-time // span), -(-window // tile)
-    after = (tiles + tiles_per_window - 1) * span - time - reach
-    padded = jnp.pad(x, ((0, 0), (reach, after), (0, 0)))
-    padded = jnp.moveaxis(padded.reshape(batch, -1, tile, dilation, inputs), 2, 0)
+    tiles, tiles_per_window = (time - 1) // span + 1, -(-window // tile)
+    # These slices compare no sizes, so `time` may be a symbol, as in an ONNX export.
+    rows, cut = tiles + tiles_per_window - 1, lax.slice_in_dim
+    padded = jnp.pad(x, ((0, 0), (reach, tiles_per_window * span), (0, 0)))
+    padded = cut(padded, 0, rows * span, axis=1).reshape(batch, rows, tile, dilation, inputs)
+    padded = jnp.moveaxis(padded, 2, 0)
     windows = jnp.concatenate(
-        [padded[: window - i * tile, :, i : i + tiles] for i in range(tiles_per_window)]
+        [
+            cut(cut(padded, 0, min(window - i * tile, tile)), i, i + tiles, axis=2)
+            for i in range(tiles_per_window)
+        ]
     )
 
     def share(to_points: np.ndarray, matrices: Array, from_points: np.ndarray) -> Array:
@@ -86,4 +91,4 @@ def convolve(x: Array, groups: Sequence[Array], width: int, window: int, dilatio
     from_points = np.array_split(transform.output, len(groups), axis=1)
     outputs = functools.reduce(jnp.add, map(share, to_points, groups, from_points))
     outputs = outputs.reshape(tile, batch, tiles, dilation, -1)
-    return jnp.moveaxis(outputs, 0, 2).reshape(batch, tiles * span, -1)[:, :time]
+    return cut(jnp.moveaxis(outputs, 0, 2).reshape(batch, tiles * span, -1), 0, time, axis=1)

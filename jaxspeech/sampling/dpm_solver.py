@@ -36,7 +36,7 @@ def dpm_solver_singlestep(
         first_x = jnp.where(opens_group, x, first[0])
         first_output = jnp.where(opens_group, output, first[1])
         blended = first_output + slope * (output - first_output)
-        return move.keep * first_x - move.push * blended, (first_x, first_output)
+        return move(first_x, blended), (first_x, first_output)
 
     rows = moves, output_weights(grid, form), slope, stage == 0
     return solve(denoiser, x, condition, grid.times[:-1], step, (x, x), rows)
@@ -95,4 +95,4 @@ def _extrapolation(moves: Moves, *, last_too: bool) -> np.ndarray:
 
 
 def _predict(x: Array, output: Array, previous: Array, move: Any, slope: Array) -> Array:
-    return move.keep * x - move.push * (output + slope * (output - previous))
+    return move(x, output + slope * (output - previous))

@@ -65,12 +65,12 @@ def solve(
 
     embedded = staged.embed_time(jnp.asarray(times, jnp.float32))
     (x, _), _ = lax.scan(
-        call, jax.tree.map(_single, (x, memory)), jax.tree.map(_single, (embedded, rows))
+        call, jax.tree.map(as_float32, (x, memory)), jax.tree.map(as_float32, (embedded, rows))
     )
     return x
 
 
-def _single(array: Any) -> Array:
+def as_float32(array: Any) -> Array:
     """Floats become float32; flags and indices stay as they are."""
     array = jnp.asarray(array)
     return array.astype(jnp.float32) if jnp.issubdtype(array.dtype, jnp.floating) else array

@@ -5,9 +5,10 @@ section 3.1), so holding m fixed gives `x_end = keep * x_start - push * m`. In t
 the predicted noise. In the data form (arXiv:2211.01095), it is the clean data that follows from it.
 """
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from jax import Array
 
 from jaxspeech.sampling.schedule import Grid
 
@@ -21,18 +22,23 @@ class Moves(NamedTuple):
     push: np.ndarray
     span: np.ndarray  # The change in ln(alpha / sigma), negated in the data form.
 
+    def __call__(self, x: Array, output: Array) -> Array:
+        """Makes one move."""
+        return self.keep * x - self.push * output
+
     @property
     def phi2(self) -> np.ndarray:
         """What a change in m over the move adds to `push`, as a share of it. Near 1/2."""
         return 1 / self.span - 1 / np.expm1(self.span)
 
 
-def moves_between(grid: Grid, start: np.ndarray, end: np.ndarray, form: Form = "noise") -> Moves:
-    """The moves between `[moves]` pairs of node indices."""
+def moves_between(grid: Grid, start: Any, end: Any, form: Form = "noise") -> Moves:
+    """The moves between `[moves]` pairs of node indices, which may be NumPy's or traced."""
+    xp = start.__array_namespace__()
     kept, pushed = (grid.alpha, grid.sigma) if form == "noise" else (grid.sigma, grid.alpha)
-    log_ratio = np.log(kept / pushed)
+    kept, pushed, log_ratio = map(xp.asarray, (kept, pushed, np.log(kept / pushed)))
     span = log_ratio[end] - log_ratio[start]
-    return Moves(kept[end] / kept[start], pushed[end] * np.expm1(span), span)
+    return Moves(kept[end] / kept[start], pushed[end] * xp.expm1(span), span)
 
 
 def successive_moves(grid: Grid, form: Form = "noise") -> Moves:

@@ -26,27 +26,36 @@ def ddim(denoiser: Denoiser, x: Array, condition: Any, grid: Grid) -> Array:
     """DDIM (Song et al. 2021, arXiv:2010.02502) from `x` `[batch, time, channels]`."""
 
     def step(x: Array, noise: Array, memory: None, move: Any) -> tuple[Array, None]:
-        return move.keep * x - move.push * noise, memory
+        return move(x, noise), memory
 
     return solve(denoiser, x, condition, grid.times[:-1], step, None, successive_moves(grid))
 
 
 def plms(denoiser: Denoiser, x: Array, condition: Any, grid: Grid) -> Array:
     """PLMS (Liu et al. 2022, arXiv:2202.09778) from `x` `[batch, time, channels]`."""
-    call = np.arange(grid.moves + 1)
-    start = np.maximum(call - 1, 0)
-    redo = call == 1
-    blends = _PLMS_BLENDS[np.minimum(call, len(_PLMS_BLENDS) - 1)]
-
-    def step(x: Array, noise: Array, memory: Any, row: Any) -> tuple[Array, Any]:
-        (previous_x, history), (move, blend, redo) = memory, row
-        recent = jnp.concatenate([noise[None], history])
-        blended = sum(weight * past for weight, past in zip(blend, recent, strict=True))
-        # The trial's end point and its prediction serve one average and are then forgotten.
-        origin = jnp.where(redo, previous_x, x)
-        history = jnp.where(redo, history, recent[:-1])
-        return move.keep * origin - move.push * blended, (x, history)
-
-    memory = x, jnp.stack([jnp.zeros_like(x)] * 3)
+    start, node, blends, redo = plms_plan(np.arange(grid.moves + 1))
     rows = moves_between(grid, start, start + 1), blends, redo
-    return solve(denoiser, x, condition, grid.times[start + redo], step, memory, rows)
+    return solve(denoiser, x, condition, grid.times[node], plms_step, plms_memory(x), rows)
+
+
+def plms_plan(call: Any) -> tuple[Any, Any, Any, Any]:
+    """For calls by number: the node that a move leaves, the node of the call, its blend `[..., 4]`,
+    and whether it makes the first move again. They may be NumPy's or traced."""
+    xp = call.__array_namespace__()
+    start, redo = xp.maximum(call - 1, 0), call == 1
+    blends = xp.asarray(_PLMS_BLENDS)[xp.minimum(call, len(_PLMS_BLENDS) - 1)]
+    return start, xp.where(redo, 1, start), blends, redo
+
+
+def plms_memory(x: Array) -> Any:
+    return x, (jnp.zeros_like(x),) * 3
+
+
+def plms_step(x: Array, noise: Array, memory: Any, row: Any) -> tuple[Array, Any]:
+    (previous_x, history), (move, blend, redo) = memory, row
+    recent = noise, *history
+    blended = sum(blend[i] * past for i, past in enumerate(recent))
+    # The trial's end point and its prediction serve one average and are then forgotten.
+    origin = jnp.where(redo, previous_x, x)
+    history = tuple(jnp.where(redo, *pair) for pair in zip(history, recent, strict=False))
+    return move(origin, blended), (x, history)

@@ -37,11 +37,7 @@ class RunFolder:
         return self.root / folder.IN_RUN
 
     def saved_steps(self) -> list[Path]:
-        """The finished checkpoints, newest first."""
-        paths = [path for path in self.checkpoints.glob("*") if path.name.isdecimal()]
-        if storage.is_remote(self.root):  # On a disk, only a finished one has its name.
-            paths = [path for path in paths if (path / "commit_success.txt").exists()]
-        return sorted(paths, key=lambda path: int(path.name), reverse=True)
+        return folder.saved_steps(self.root)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

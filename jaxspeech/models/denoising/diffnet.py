@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxspeech.layers.embeddings import sinusoidal
 from jaxspeech.layers.linear import Dense
 from jaxspeech.models.denoising.residual import Layer, ResidualStack
+from jaxspeech.ops.activations import mish
 from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
 from jaxspeech.ops.masks import zero_padding
 from jaxspeech.ops.precision import Precision
@@ -108,7 +108,7 @@ class DiffNet(nn.Module):
     def embed_time(self, t: Array) -> Array:
         """`[n]` times to `[n, layers, channels]`."""
         embedding = sinusoidal(t * self.time_scale, self.channels)
-        return self.stack.project_time(self.time_out(jax.nn.mish(self.time_in(embedding))))
+        return self.stack.project_time(self.time_out(mish(self.time_in(embedding))))
 
     def predict(
         self, x: Array, time: Array, prepared: Prepared, mask: Array | None = None

@@ -44,7 +44,7 @@ class Conditioner(nn.Module):
         if config.harmonics:
             condition += Dense(self.width, name="harmonics")(harmonic_pattern(f0, self.mel))
         if config.key_shift:
-            shift = jnp.zeros(len(units)) if key_shift is None else key_shift
+            shift = jnp.zeros_like(f0[:, 0]) if key_shift is None else key_shift
             embed = Dense(self.width, use_bias=False, name="key_shift")
             condition += embed(shift[:, None, None] / 5)
         if config.speaker_embedding_width or len(config.speakers) > 1:

@@ -2,7 +2,6 @@
 
 from typing import Annotated, Literal
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from pydantic import PositiveInt
@@ -52,11 +51,11 @@ class ProcessConfig(Process):
 
     def normalise(self, mel: Array) -> Array:
         """Maps `spec_min` to -1 and `spec_max` to 1."""
-        low, high = jnp.asarray(self.spec_min), jnp.asarray(self.spec_max)
+        low, high = np.float32(self.spec_min), np.float32(self.spec_max)
         return (mel - low) / (high - low) * 2 - 1
 
     def denormalise(self, x: Array) -> Array:
-        low, high = jnp.asarray(self.spec_min), jnp.asarray(self.spec_max)
+        low, high = np.float32(self.spec_min), np.float32(self.spec_max)
         return (x + 1) / 2 * (high - low) + low
 
 

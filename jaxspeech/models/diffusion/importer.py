@@ -11,7 +11,7 @@ from jaxspeech.interop.upstream_config import ConfigSource, missing_config
 from jaxspeech.models.diffusion.config import DiffusionConfig
 from jaxspeech.models.diffusion.model import DiffusionModel
 from jaxspeech.models.diffusion.upstream_config import CONFIG_NAME, SvcConfig, find_config
-from jaxspeech.models.diffusion.upstream_keys import buffer_names, diffusion_prefix, key_table
+from jaxspeech.models.diffusion.upstream_keys import buffers, diffusion_prefix, key_table
 from jaxspeech.sampling.schedule import FIRST_BETA, Schedule
 
 IMPORTS = (
@@ -56,7 +56,7 @@ def import_checkpoint(checkpoint: Checkpoint, given: ConfigSource) -> DiffusionM
     config = DiffusionConfig.parse(values, upstream.source)
     shapes = DiffusionModel.param_shapes(config)
     params = fill_params(
-        checkpoint.tensors, key_table(config), shapes, checkpoint.path, buffer_names(config)
+        checkpoint.tensors, key_table(config), shapes, checkpoint.path, buffers(config)
     )
     return DiffusionModel(config, params)
 

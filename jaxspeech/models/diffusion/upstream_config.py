@@ -18,7 +18,12 @@ SOVITS, DDSP, DIFFUSION_SVC = "so-vits-svc", "DDSP-SVC", "Diffusion-SVC"
 _SHARED_METHODS = {"pndm": "plms", "ddim": "ddim", "unipc": "unipc", "dpm-solver++": "dpm-solver++"}
 _DPM_SOLVER = {SOVITS: "dpm-solver-multistep", DDSP: "dpm-solver++", DIFFUSION_SVC: "dpm-solver++"}
 # Our mel settings, by their names in an NSF-HiFiGAN config.
-_VOCODER_FIELDS = {"n_fft": "n_fft", "window": "win_size", "fmin": "fmin", "fmax": "fmax"}
+VOCODER_FIELDS = {"n_fft": "n_fft", "window": "win_size", "fmin": "fmin", "fmax": "fmax"}
+
+
+def samplers_by_method(project: str) -> dict[str, str]:
+    """Our name for each value of `infer.method`. Of two with one meaning, the last is native."""
+    return _SHARED_METHODS | {"dpm-solver": _DPM_SOLVER[project]}
 
 
 class SvcConfig(UpstreamConfig):
@@ -51,7 +56,7 @@ class SvcConfig(UpstreamConfig):
         if self.get("infer") is None:
             return {}
         method, speedup = self.get("infer.method"), self.get("infer.speedup")
-        methods = _SHARED_METHODS | {"dpm-solver": _DPM_SOLVER[self.project]}
+        methods = samplers_by_method(self.project)
         if method is None or speedup in (0, 1):
             return {"sampler": "ddpm", "speedup": 1}
         if method not in list(methods):
@@ -67,13 +72,15 @@ class SvcConfig(UpstreamConfig):
         if not (isinstance(rate, int) and isinstance(hop, int)):
             raise ConfigError(f"{self.source}: sampling_rate and block_size must be whole numbers.")
         spec = {"sample_rate": rate, "hop": hop, "bins": bins}
+        if self.get("vocoder.n_fft"):  # Our exports say it themselves.
+            return spec | {ours: self.require(f"vocoder.{k}") for ours, k in VOCODER_FIELDS.items()}
         folder = Path(str(self.get("vocoder.ckpt")).replace("\\", "/")).parent
         for path in named_files(folder.name and str(folder / "config.json"), checkpoint):
             vocoder = UpstreamConfig(read_mapping(path), path)
             stated = [vocoder.get(key) for key in ("sampling_rate", "hop_size", "num_mels")]
             if stated == [rate, hop, bins]:
                 log.info("The mel's FFT size and band come from %s.", path)
-                return spec | {ours: vocoder.require(key) for ours, key in _VOCODER_FIELDS.items()}
+                return spec | {ours: vocoder.require(key) for ours, key in VOCODER_FIELDS.items()}
         log.info(
             "Found no vocoder config that fits; assuming NSF-HiFiGAN's usual FFT size and band."
         )

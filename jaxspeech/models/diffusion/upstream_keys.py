@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from jaxspeech.interop.key_table import POINTWISE, SAME, TRANSPOSED, Key, layer_keys
 from jaxspeech.models.diffusion.config import ConditionerConfig, DiffusionConfig
 
@@ -11,22 +13,6 @@ _RESIDUAL_LAYER = (
     ("conditioner_projection", "condition", POINTWISE),
     ("output_projection", "output", POINTWISE),
 )
-# These are settings here.
-_SETTING_BUFFERS = ("betas", "spec_min", "spec_max")
-# These follow from `betas`.
-_DERIVED_BUFFERS = (
-    "alphas_cumprod",
-    "alphas_cumprod_prev",
-    "sqrt_alphas_cumprod",
-    "sqrt_one_minus_alphas_cumprod",
-    "log_one_minus_alphas_cumprod",
-    "sqrt_recip_alphas_cumprod",
-    "sqrt_recipm1_alphas_cumprod",
-    "posterior_variance",
-    "posterior_log_variance_clipped",
-    "posterior_mean_coef1",
-    "posterior_mean_coef2",
-)
 
 
 def diffusion_prefix(has_conditioner: bool) -> str:
@@ -34,9 +20,30 @@ def diffusion_prefix(has_conditioner: bool) -> str:
     return "decoder." if has_conditioner else ""
 
 
-def buffer_names(config: DiffusionConfig) -> list[str]:
+def buffers(config: DiffusionConfig) -> dict[str, np.ndarray]:
+    """The tensors that are settings here, or follow from those."""
+    process, betas = config.diffusion, config.diffusion.noise_schedule.betas
+    signal = np.cumprod(1 - betas).clip(1e-70)  # So that its reciprocal root fits float32.
+    before = np.append(1, signal[:-1])
+    variance = betas * (1 - before) / (1 - signal)
+    tables = {
+        "betas": betas,
+        "alphas_cumprod": signal,
+        "alphas_cumprod_prev": before,
+        "sqrt_alphas_cumprod": np.sqrt(signal),
+        "sqrt_one_minus_alphas_cumprod": np.sqrt(1 - signal),
+        "log_one_minus_alphas_cumprod": np.log(1 - signal),
+        "sqrt_recip_alphas_cumprod": np.sqrt(1 / signal),
+        "sqrt_recipm1_alphas_cumprod": np.sqrt(1 / signal - 1),
+        "posterior_variance": variance,
+        "posterior_log_variance_clipped": np.log(variance.clip(1e-20)),
+        "posterior_mean_coef1": betas * np.sqrt(before) / (1 - signal),
+        "posterior_mean_coef2": (1 - before) * np.sqrt(1 - betas) / (1 - signal),
+        "spec_min": np.reshape(process.spec_min, (1, 1, -1)),
+        "spec_max": np.reshape(process.spec_max, (1, 1, -1)),
+    }
     prefix = diffusion_prefix(config.conditioner is not None)
-    return [prefix + name for name in (*_SETTING_BUFFERS, *_DERIVED_BUFFERS)]
+    return {prefix + name: table.astype(np.float32) for name, table in tables.items()}
 
 
 def key_table(config: DiffusionConfig) -> list[Key]:

@@ -1,7 +1,6 @@
 """Imports Glow-TTS and Vakyansh checkpoints. Sizes come from the tensors; the config must agree."""
 
 import logging
-import string
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -11,6 +10,13 @@ from jaxspeech.interop.key_table import fill_params
 from jaxspeech.interop.upstream_config import ConfigSource, UpstreamConfig
 from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.model import DICTIONARY, GlowModel
+from jaxspeech.models.glow_tts.upstream_config import (
+    CLEANERS,
+    CONFIG_NAME,
+    ENGLISH_SYMBOLS,
+    MEL_FIELDS,
+    VAKYANSH_CLEANERS,
+)
 from jaxspeech.models.glow_tts.upstream_keys import key_table
 from jaxspeech.text import arpabet
 
@@ -18,35 +24,12 @@ log = logging.getLogger(__name__)
 
 IMPORTS = "Glow-TTS and Vakyansh's Glow-TTS"
 
-# Upstream pads with its symbol `_`, which it means never to take from a text.
-_ENGLISH_SYMBOLS = (
-    "<pad>",
-    *"-!'(),.:;? ",
-    *string.ascii_uppercase,
-    *string.ascii_lowercase,
-    *(arpabet.MARK + phone for phone in sorted(arpabet.PHONES)),
-)
-_CLEANERS = {
-    "english_cleaners": ["english"],
-    "transliteration_cleaners": ["transliterate", "lowercase", "whitespace"],
-    "basic_cleaners": ["lowercase", "whitespace"],
-    "basic_indic_cleaners": ["whitespace"],
-    "english_cleaner": ["lowercase", "apostrophes"],
-}
-_MEL_FIELDS = {
-    "sample_rate": "sampling_rate",
-    "n_fft": "filter_length",
-    "window": "win_length",
-    "hop": "hop_length",
-    "fmin": "mel_fmin",
-}
-
 
 def import_checkpoint(checkpoint: Checkpoint, given: ConfigSource) -> GlowModel | None:
     """The model, or None if the checkpoint is from neither project."""
     if not checkpoint.has("encoder.proj_w.", "decoder.flows.0.logs"):
         return None
-    upstream = UpstreamConfig.beside(checkpoint.path, "config.json", given)
+    upstream = UpstreamConfig.beside(checkpoint.path, CONFIG_NAME, given)
     dictionary = _find_dictionary(upstream, checkpoint.path)
     values = _network_settings(checkpoint, upstream)
     values["text"] = _text_settings(checkpoint, upstream)
@@ -79,7 +62,7 @@ def _network_settings(checkpoint: Checkpoint, upstream: UpstreamConfig) -> dict[
         _, offsets, depth = shape(relative)
         window, heads = offsets // 2, found("n_heads", encoder_channels // depth)
 
-    mel = {ours: upstream.require(f"data.{key}") for ours, key in _MEL_FIELDS.items()}
+    mel = {ours: upstream.require(f"data.{key}") for ours, key in MEL_FIELDS.items()}
     settings: dict[str, Any] = {
         "mel": mel | {"bins": found("data.n_mel_channels", bins)},
         "encoder": {
@@ -121,10 +104,10 @@ def _network_settings(checkpoint: Checkpoint, upstream: UpstreamConfig) -> dict[
 
 
 def _text_settings(checkpoint: Checkpoint, upstream: UpstreamConfig) -> dict[str, Any]:
-    symbols, known = _ENGLISH_SYMBOLS, _CLEANERS
+    symbols, known = ENGLISH_SYMBOLS, CLEANERS
     if is_vakyansh := upstream.get("data.chars") is not None:
         symbols = (*str(upstream.get("data.punc", "")), *str(upstream.get("data.chars")))
-        known = known | {"english_cleaners": ["vakyansh-english"]}
+        known = VAKYANSH_CLEANERS
     names = upstream.require("data.text_cleaners")
     cleaners = []
     for name in map(str, names if isinstance(names, list) else [names]):

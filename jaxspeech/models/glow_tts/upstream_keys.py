@@ -7,6 +7,7 @@ from jaxspeech.models.encoder_keys import encoder_layer_keys, norm_keys
 from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.prior import DURATION_LAYERS, PRENET_LAYERS
 
+WEIGHT_NORMED = r"decoder\.flows\.\d+\.(start|wn\..*)"
 _PER_CHANNEL = Layout(leading_unit_axes=1, unit_axes=1)  # [1, channels, 1]
 
 

@@ -2,6 +2,7 @@
 
 from jaxspeech.models.family import Family
 from jaxspeech.models.reflow.config import ReflowConfig
+from jaxspeech.models.reflow.exporter import PROJECTS, to_upstream
 from jaxspeech.models.reflow.importer import IMPORTS, import_checkpoint
 from jaxspeech.models.reflow.model import ReflowModel
 from jaxspeech.models.reflow.speaking_task import SpeakingTask
@@ -16,4 +17,4 @@ def _task(config: ReflowConfig, source: ReflowModel | None) -> ReflowTask:
     return SpeakingTask(config, config.speech, source.speech.glow if source and inherits else None)
 
 
-REFLOW = Family(ReflowConfig, ReflowModel, _task, import_checkpoint, IMPORTS)
+REFLOW = Family(ReflowConfig, ReflowModel, _task, import_checkpoint, IMPORTS, to_upstream, PROJECTS)

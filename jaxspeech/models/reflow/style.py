@@ -3,13 +3,13 @@
 import functools
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxspeech.layers.convolution import Conv
 from jaxspeech.layers.linear import Dense
 from jaxspeech.models.reflow.config import StyleConfig
+from jaxspeech.ops.activations import mish
 from jaxspeech.ops.attention import attend
 from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
 from jaxspeech.ops.masks import zero_padding
@@ -35,7 +35,7 @@ class StyleEncoder(nn.Module):
 
         x = zero_padding(x, mask)
         for i in range(DEPTH):
-            x = dropout.at(i)(jax.nn.mish(dense(name=f"dense_{i}")(x)), rate)
+            x = dropout.at(i)(mish(dense(name=f"dense_{i}")(x)), rate)
         for i in range(DEPTH):
             x += dropout.at(DEPTH + i)(nn.glu(conv(name=f"conv_{i}")(zero_padding(x, mask))), rate)
 

@@ -99,6 +99,13 @@ class SamplingConfig(Settings):
     speaker: str | None = None
 
 
+class Origin(Settings):
+    """How an import's file was laid out, where the network does not tell."""
+
+    version: Literal["0.1", "0.2"]  # Of Parakeet, or of wavenet_vocoder.
+    weight_norm: bool
+
+
 class WaveNetConfig(ModelConfig):
     family: Literal["wavenet"] = "wavenet"
     mel: WaveNetMel = WaveNetMel()
@@ -109,6 +116,7 @@ class WaveNetConfig(ModelConfig):
     speakers: Speakers = ("default",)
     speaker_width: PositiveInt | None = None  # Without it, all speakers are one.
     sampling: SamplingConfig = SamplingConfig()
+    origin: Origin | None = None
 
     def __post_init__(self) -> None:
         if self.upsampler and (product := math.prod(self.upsampler.factors)) != self.mel.hop:

@@ -5,6 +5,7 @@ from jaxspeech.interop.upstream_config import ConfigSource
 from jaxspeech.models.family import Family
 from jaxspeech.models.wavenet import parakeet, r9y9
 from jaxspeech.models.wavenet.config import WaveNetConfig
+from jaxspeech.models.wavenet.exporter import PROJECTS, to_upstream
 from jaxspeech.models.wavenet.model import WaveNetModel
 from jaxspeech.models.wavenet.task import WaveNetTask
 
@@ -21,4 +22,6 @@ WAVENET = Family(
     lambda config, _: WaveNetTask(config),
     _import,
     "Parakeet's and r9y9's WaveNet",
+    to_upstream,
+    PROJECTS,
 )

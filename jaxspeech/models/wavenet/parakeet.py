@@ -15,10 +15,10 @@ from jaxspeech.models.wavenet.model import WaveNetModel
 
 UPSAMPLING = Layout(reversed_axes=True, leading_unit_axes=1)  # [1, 1, bins, width]
 
-_CONFIG = "config.yaml"
+CONFIG_NAME = "config.yaml"
 _ONLY_IN_OLD_NAMES = re.compile(r"\.(upsample_convs|residual_blocks|layer)(?=\.)")
-_KINDS = {"mog": "gaussian", "softmax": "softmax"}
-_MEL_FIELDS = {
+KINDS = {"mog": "gaussian", "softmax": "softmax"}
+MEL_FIELDS = {
     "sample_rate": "sample_rate",
     "n_fft": "n_fft",
     "window": "win_length",
@@ -34,17 +34,21 @@ def import_checkpoint(checkpoint: Checkpoint, given: ConfigSource) -> WaveNetMod
     tensors = dict(map(_as_in_new_layout, checkpoint.stored.items()))
     # A run keeps its checkpoints in a folder beside its config.
     path = checkpoint.path
-    above = path.absolute().parent.with_name(_CONFIG) if len(path.absolute().parents) > 1 else path
-    if given is None and not path.with_name(_CONFIG).is_file() and above.is_file():
+    above = (
+        path.absolute().parent.with_name(CONFIG_NAME) if len(path.absolute().parents) > 1 else path
+    )
+    if given is None and not path.with_name(CONFIG_NAME).is_file() and above.is_file():
         given = above
-    upstream = UpstreamConfig.beside(path, _CONFIG, given)
+    upstream = UpstreamConfig.beside(path, CONFIG_NAME, given)
 
     def setting(name: str, old_name: str = "") -> Any:
         return upstream.get(f"model.{old_name}") or upstream.require(f"model.{name}")
 
-    if (kind := _KINDS.get(str(setting("loss_type")))) is None:
+    if (kind := KINDS.get(str(setting("loss_type")))) is None:
         raise ConfigError(f"{upstream.source}: model.loss_type must be mog or softmax.")
-    mel = {ours: upstream.require(f"data.{key}") for ours, key in _MEL_FIELDS.items()}
+    mel = {ours: upstream.require(f"data.{key}") for ours, key in MEL_FIELDS.items()}
+    weight_norm = any(name.endswith("weight_g") for name in tensors)
+    is_old = checkpoint.has("decoder.resnet.residual_blocks.")
     values = {
         "mel": mel | {"fmax": upstream.upper_edge("data.fmax", "data.sample_rate")},
         "upsampler": {"factors": setting("upsample_factors", "upsampling_factors")},
@@ -53,8 +57,9 @@ def import_checkpoint(checkpoint: Checkpoint, given: ConfigSource) -> WaveNetMod
             "layers_per_stack": setting("n_loop"),
             "filter_size": setting("filter_size"),
             "channels": setting("residual_channels"),
-            "weight_norm": any(name.endswith("weight_g") for name in tensors),
+            "weight_norm": weight_norm,
         },
+        "origin": {"version": "0.1" if is_old else "0.2", "weight_norm": weight_norm},
         "output": {
             "kind": kind,
             "size": setting("output_dim"),
@@ -71,6 +76,14 @@ def _as_in_new_layout(item: tuple[str, np.ndarray]) -> tuple[str, np.ndarray]:
     if name.startswith("decoder.") and tensor.ndim == 4 and tensor.shape[2] == 1:
         tensor = tensor[:, :, 0]
     return _ONLY_IN_OLD_NAMES.sub("", name), tensor
+
+
+def as_in_old_layout(item: tuple[str, np.ndarray]) -> tuple[str, np.ndarray]:
+    """The inverse of `_as_in_new_layout`, for a network with weight norm."""
+    name, tensor = item
+    name = re.sub(r"^encoder\.", "encoder.upsample_convs.", name)
+    name = name.replace(".resnet.", ".resnet.residual_blocks.").replace(".bias", ".layer.bias")
+    return name, tensor[:, :, None] if tensor.ndim == 3 else tensor
 
 
 def key_table(config: WaveNetConfig) -> Iterator[Key]:

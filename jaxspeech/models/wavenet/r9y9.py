@@ -13,8 +13,9 @@ from jaxspeech.models.wavenet.config import WaveNetConfig
 from jaxspeech.models.wavenet.model import WaveNetModel
 from jaxspeech.models.wavenet.parakeet import UPSAMPLING
 
+CONFIG_NAME = "hparams.json"
 _FIRST, _SMOOTHING = "conv_layers.0", "upsample_net.upsample.up_layers"
-_PREEMPHASIS = {"": 0, "none": 0, "preemphasis": 0.85}
+PREEMPHASIS = {"": 0, "none": 0, "preemphasis": 0.85}
 _MIXTURES = {"Logistic": "logistic", "Normal": "gaussian"}
 _IS_COMPANDED = {"raw": False, "mulaw": True, "mulaw-quantize": True}
 
@@ -23,13 +24,17 @@ def import_checkpoint(checkpoint: Checkpoint, given: ConfigSource) -> WaveNetMod
     """The model, or None if the checkpoint is another's."""
     if not (checkpoint.has("first_conv.") and checkpoint.has(f"{_FIRST}.conv1x1_skip.")):
         return None
-    upstream = UpstreamConfig.beside(checkpoint.path, "hparams.json", given)
+    upstream = UpstreamConfig.beside(checkpoint.path, CONFIG_NAME, given)
     is_old = _is_old(checkpoint, upstream)
     values: dict[str, Any] = {
         "mel": _mel(upstream, is_old),
         "peak": upstream.get("rescaling_max", 0.999) if upstream.get("rescaling", is_old) else None,
         "network": _network(checkpoint, upstream, is_old),
         "output": _output(checkpoint, upstream, is_old),
+        "origin": {
+            "version": "0.1" if is_old else "0.2",
+            "weight_norm": f"{_FIRST}.conv.weight" not in checkpoint.stored,
+        },
     }
     values["upsampler"] = _upsampler(checkpoint, upstream, values["mel"]["hop"])
 
@@ -145,7 +150,7 @@ def _output(checkpoint: Checkpoint, upstream: UpstreamConfig, is_old: bool) -> d
         "levels": levels,
         "log_scale_min": upstream.require("log_scale_min"),
         "gain": max(upstream.number("global_gain_scale", 1), 0) or 1,
-        "preemphasis": _choice(upstream, "preprocess", "", _PREEMPHASIS),
+        "preemphasis": _choice(upstream, "preprocess", "", PREEMPHASIS),
         "mu": levels - (not is_old) if _choice(upstream, "input_type", "", _IS_COMPANDED) else None,
     }
 
