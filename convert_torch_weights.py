@@ -1,8 +1,6 @@
 """Turn an upstream checkpoint into a model folder: `python convert_torch_weights.py SOURCE OUT`."""
 
-import sys
-
-from jaxspeech.cli import main
+from jaxspeech.cli import run_and_exit
 
 if __name__ == "__main__":
-    sys.exit(main(["convert", *sys.argv[1:]]))
+    run_and_exit("convert")

@@ -1,8 +1,6 @@
 """Train a model: `python train.py CONFIG [key=value ...]`."""
 
-import sys
-
-from jaxspeech.cli import main
+from jaxspeech.cli import run_and_exit
 
 if __name__ == "__main__":
-    sys.exit(main(["train", *sys.argv[1:]]))
+    run_and_exit("train")

@@ -1,5 +1,3 @@
-import sys
+from jaxspeech.cli import run_and_exit
 
-from jaxspeech.cli import main
-
-sys.exit(main())
+run_and_exit()

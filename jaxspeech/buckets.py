@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-SHORTEST_BUCKET = 32
+SHORTEST_BUCKET = 16
 
 
 def round_up(count: int, step: int) -> int:
@@ -13,8 +13,8 @@ def round_up(count: int, step: int) -> int:
 
 def bucket_length(length: int) -> int:
     """Rounds up to one of four lengths per doubling, which wastes 9% on average."""
-    step = max(SHORTEST_BUCKET, 1 << max((length - 1).bit_length() - 3, 0))
-    return max(round_up(length, step), step)
+    step = 1 << max((length - 1).bit_length() - 3, 0)
+    return max(round_up(length, step), SHORTEST_BUCKET)
 
 
 def resize(array: np.ndarray, *sizes: int) -> np.ndarray:

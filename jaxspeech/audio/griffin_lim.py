@@ -12,6 +12,7 @@ from jaxspeech.audio.stft import overlap_add, stft
 from jaxspeech.buckets import bucket_length, resize
 from jaxspeech.ops.masks import sequence_mask, zero_padding
 from jaxspeech.ops.precision import matmul
+from jaxspeech.programs import program
 from jaxspeech.randomness import frame_noise
 
 _ITERATIONS, _PIECE = 48, 3584
@@ -72,6 +73,11 @@ def _unmix(mel: Array, spec: MelSpec) -> Array:
     return lax.fori_loop(0, _UNMIXING_ITERATIONS, improve, flat)
 
 
+@program(1)
+def _invert_piece(mel: Array, spec: MelSpec, lengths: Array, first: int) -> Array:
+    return griffin_lim(mel, spec, lengths, first=first)
+
+
 def mel_to_audio(mel: np.ndarray, spec: MelSpec) -> np.ndarray:
     """Griffin-Lim on one `[frames, bins]` mel of any length, giving `[frames * hop]`."""
     # Each iteration reaches one window further, so pieces with such margins join without a seam.
@@ -81,7 +87,7 @@ def mel_to_audio(mel: np.ndarray, spec: MelSpec) -> np.ndarray:
         piece = np.asarray(mel[first : first + max(_PIECE, 4 * reach)], np.float32)
         end = frames if first + len(piece) == frames else first + len(piece) - reach
         padded, lengths = resize(piece, bucket_length(len(piece))), np.array([len(piece)], np.int32)
-        audio = np.asarray(griffin_lim(padded[None], spec, lengths, first=first))[0]
+        audio = np.asarray(_invert_piece(padded[None], spec, lengths, first))[0]
         sounds.append(audio[(done - first) * spec.hop : (end - first) * spec.hop])
         done = end
     return np.concatenate(sounds)

@@ -15,6 +15,7 @@ from jaxspeech.audio.stft import hann_window, sine_window, stft
 from jaxspeech.buckets import resize
 from jaxspeech.errors import InputError
 from jaxspeech.ops.precision import matmul
+from jaxspeech.programs import program
 from jaxspeech.settings import Settings
 
 Mel = TypeVar("Mel", np.ndarray, Array)
@@ -171,7 +172,7 @@ def _padding(samples: int, spec: MelSpec) -> tuple[tuple[int, int], Any]:
     return (spec.margin, after), "reflect" if after < samples else "constant"
 
 
-@functools.partial(jax.jit, static_argnames="spec")
+@program(1)
 def _analyse(padded: Array, spec: MelSpec) -> Array:
     spectrum = stft(padded, spec.taper, spec.hop)
     # Only HiFi-GAN adds something under the root, but the gradient in silence needs a trace.

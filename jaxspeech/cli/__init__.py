@@ -1,14 +1,17 @@
 """The command line. A command imports JAX only when it runs, so `--help` answers at once."""
 
 import argparse
+import gc
 import logging
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 import jaxspeech
 from jaxspeech.cli import align, convert, export, info, prepare, revoice, speak, train, vocode
 from jaxspeech.errors import UserError
 
+_OBJECTS_PER_COLLECTION = 100_000
 _COMMANDS = {
     "train": train,
     "convert": convert,
@@ -33,7 +36,16 @@ class _Console(logging.Handler):
         stream.flush()
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def run_and_exit(*command: str) -> NoReturn:
+    """The whole program: `command`, then the process's arguments."""
+    # Collecting garbage among JAX's modules slows both their import and the exit.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    status = main([*command, *sys.argv[1:]])
+    gc.freeze()
+    sys.exit(status)
+
+
+def main(argv: Sequence[str]) -> int:
     """Runs one command and returns its exit status."""
     parser = argparse.ArgumentParser(prog="jaxspeech", description="Speech synthesis in JAX.")
     parser.add_argument("--version", action="version", version=jaxspeech.__version__)
@@ -42,7 +54,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(
             commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         )
-    argv = list(sys.argv[1:] if argv is None else argv)
     if not argv or argv[0] not in _COMMANDS:
         parser.parse_args(argv[:1])  # Prints the help, the version or the mistake, and exits.
     # Only a command's own parser can take an optional positional after an option.
@@ -54,7 +65,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.propagate = False  # Orbax gives the root logger a handler, which would print lines twice.
     log.addHandler(console)
     try:
-        _COMMANDS[argv[0]].run(arguments)
+        from jaxspeech.programs import kept_on_disk
+
+        with kept_on_disk():
+            _COMMANDS[argv[0]].run(arguments)
     except (UserError, OSError) as error:
         if isinstance(error, OSError) and error.filename:
             log.error("error: %s: %s", error.strerror, error.filename)

@@ -40,6 +40,10 @@ def download(source: str) -> Path:
     repo, inside = "/".join(parts[:2]), PurePosixPath(*map(glob.escape, parts[2:]))
     wanted = [inside, f"{inside}.json", *(inside / name for name in _IN_A_FOLDER)]
     wanted += [inside.parent / name for name in _BESIDE_A_FILE]
+    if source.startswith(PIPER):  # A published voice never changes, so the hub need not be asked.
+        cached = [hub.try_to_load_from_cache(repo, f"{inside}{end}") for end in ("", ".json")]
+        if all(isinstance(path, str) for path in cached):
+            return Path(cached[0])
     for weights in TRANSFORMERS_WEIGHTS:
         try:
             root = hub.snapshot_download(

@@ -25,7 +25,9 @@ def staged(module: nn.Module, name: str, compute: Callable[[bool], T]) -> T:
     return value
 
 
-def stage(module: nn.Module, params: Any, *arguments: Any, method: str = "__call__") -> Any:
-    """What `method` would keep. The arguments matter only for their shapes."""
-    _, kept = module.apply({"params": params}, *arguments, method=method, mutable=[STAGED])
-    return kept.get(STAGED, {})
+def stage(
+    module: nn.Module, params: Any, *arguments: Any, method: str = "__call__", known: Any = None
+) -> Any:
+    """What `method` would keep, with what is `known`. Only the arguments' shapes matter."""
+    variables = {"params": params, STAGED: known or {}}
+    return module.apply(variables, *arguments, method=method, mutable=[STAGED])[1][STAGED]

@@ -15,6 +15,7 @@ from pydantic import AfterValidator, Field
 from jaxspeech.errors import InputError, some_of
 from jaxspeech.models import folder
 from jaxspeech.ops.precision import Precision
+from jaxspeech.programs import remembered
 from jaxspeech.settings import Settings
 from jaxspeech.storage import StrPath, locate
 
@@ -75,7 +76,8 @@ class Model(abc.ABC, Generic[Config]):
 
     @classmethod
     def param_shapes(cls, config: Config) -> Params:
-        return jax.eval_shape(functools.partial(cls.init_params, config), jax.random.key(0))
+        init = functools.partial(cls.init_params, config)
+        return remembered(config, lambda: jax.eval_shape(lambda: init(jax.random.key(0))))
 
     def with_precision(self, precision: Precision) -> Self:
         """The same weights, computing in another precision."""

@@ -1,6 +1,5 @@
 """What models that give each token a duration check and draw alike."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,14 +10,15 @@ from jax import Array
 from jaxspeech.buckets import stack_padded
 from jaxspeech.errors import InputError
 from jaxspeech.models import inputs
-from jaxspeech.models.glow_tts.objective import sample_prior
 from jaxspeech.models.speaking import nothing_to_say, report_dropped
+from jaxspeech.programs import program
 from jaxspeech.randomness import frame_noise, seeded_keys
 from jaxspeech.text.tokenizer import Tokens
 
+Arrays = dict[str, np.ndarray]
+
 MOST_TOKENS, MOST_FRAMES = 20_000, 100_000  # Of one item: some ten and twenty minutes.
-# Where padding costs little, coarser lengths spare compilations.
-TOKEN_STEP, FRAME_STEP = 64, 1024
+_NOISE_BLOCK = 256  # Frames that one call draws, so that no length compiles it again.
 
 
 def token_ids(
@@ -87,7 +87,7 @@ def whole_durations(durations: np.ndarray) -> np.ndarray:
     return durations.astype(np.int32)
 
 
-def checked_noise(noise: Any, frames: np.ndarray, bins: int) -> np.ndarray:
+def _checked_noise(noise: Any, frames: np.ndarray, bins: int) -> np.ndarray:
     axes = {"batch": len(frames), "frames": None, "bins": bins}
     array = inputs.float_array("noise", noise, **axes)
     if array.shape[1] < frames.max():
@@ -97,12 +97,23 @@ def checked_noise(noise: Any, frames: np.ndarray, bins: int) -> np.ndarray:
     return inputs.sequence("noise", array, frames, **axes)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def draw(_config: Any, _weights: Any, batch: dict[str, Array]) -> Array:
-    """The prior's `[batch, frames, channels]`, as a `Dispatcher` calls it."""
-    noise = batch.get("noise")
+def draw(planned: Arrays, items: Arrays, frames: np.ndarray, noise: Any = None) -> np.ndarray:
+    """The prior's `[batch, longest, channels]`, from its `mean`, `log_std` and `durations`."""
+    mean, longest = planned["mean"], int(frames.max())
     if noise is None:
-        noise = frame_noise(seeded_keys(batch["seeds"]), batch["mean"].shape)
-    return sample_prior(
-        batch["mean"], batch["log_std"], batch["durations"], noise, batch["noise_scale"]
+        starts = range(0, longest, _NOISE_BLOCK)
+        blocks = [_noise_block(mean.shape[2], items["seeds"], first) for first in starts]
+        noise = np.concatenate(jax.device_get(blocks), axis=1)
+    else:
+        noise = _checked_noise(noise, frames, mean.shape[2])
+    spread = np.exp(planned["log_std"]) * items["noise_scale"][:, None, None]
+    mean, spread = (
+        stack_padded(list(map(np.repeat, each, planned["durations"], [0] * len(each))), longest)
+        for each in (mean, spread)
     )
+    return mean + spread * noise[:, :longest]
+
+
+@program(0)
+def _noise_block(channels: int, seeds: Array, first: int) -> Array:
+    return frame_noise(seeded_keys(seeds), (len(seeds), _NOISE_BLOCK, channels), first)

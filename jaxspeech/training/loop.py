@@ -12,6 +12,7 @@ import jax
 from jaxspeech.data.batches import split_clips
 from jaxspeech.errors import CheckpointError
 from jaxspeech.models.base import Params
+from jaxspeech.ops.allocator import reusing_memory
 from jaxspeech.training import cluster
 from jaxspeech.training.checkpoints import Checkpoints
 from jaxspeech.training.costs import Utilisation
@@ -43,6 +44,7 @@ def train(recipe: Recipe) -> None:
     with contextlib.ExitStack() as stack, cluster.failing_fast():
         cluster.on_leader(lambda: stack.enter_context(RunFolder(recipe.run_folder).locked()))
         trainer = Trainer(recipe, layout)
+        stack.enter_context(reusing_memory())
         interrupt = stack.enter_context(deferred_interrupts())
         stack.callback(trainer.checkpoints.close)
         start, state = trainer.resume_or_start()

@@ -143,6 +143,8 @@ class Stepper:
         loss, gradients = self._accumulate(of_part, batch, keys)
 
         def reduce(gradient: Array) -> Array:
+            if self.layout.mesh.size == 1:  # XLA would copy it.
+                return gradient
             if (axis := sharded_axis(gradient.shape, self.layout.fsdp)) is None:
                 return lax.psum(gradient, _ALL)
             shard = lax.psum_scatter(gradient, FSDP, scatter_dimension=axis, tiled=True)

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
@@ -17,6 +16,7 @@ from jaxspeech.models.diffusion.config import DiffusionConfig
 from jaxspeech.models.diffusion.module import GaussianDiffusion
 from jaxspeech.models.dispatch import Dispatcher
 from jaxspeech.ops.masks import sequence_mask
+from jaxspeech.programs import program
 from jaxspeech.randomness import seeded_keys
 
 Arrays = dict[str, np.ndarray]
@@ -179,12 +179,12 @@ def _with_staged(config: DiffusionConfig, params: Params) -> tuple[Params, Any]:
     return params, _stage(config, params)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _stage(config: DiffusionConfig, params: Params) -> Any:
     return GaussianDiffusion(config).bind({"params": params}).network.stage()
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@program(0, 1)
 def _sample(config: DiffusionConfig, run: Run, weights: Any, batch: dict[str, Array]) -> Array:
     params, staged = weights
     module = GaussianDiffusion(config).bind({"params": params})

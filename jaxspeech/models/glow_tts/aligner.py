@@ -1,10 +1,8 @@
 """Aligns recordings with their transcripts."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator, Sequence
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -17,6 +15,7 @@ from jaxspeech.models.base import Params
 from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.model import GlowModel
 from jaxspeech.models.glow_tts.module import GlowTTS
+from jaxspeech.programs import program
 
 LONGEST_CLIP = 10_000  # Frames.
 _FRAME_STEP, _TOKEN_STEP = 1024, 512  # A clip on its own takes less time than a compilation.
@@ -61,6 +60,6 @@ def _complete(durations: np.ndarray, frames: int) -> np.ndarray:
     return durations
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _durations(config: GlowConfig, params: Params, batch: dict[str, Array]) -> Array:
     return GlowTTS(config).bind({"params": params}).on_batch(batch).durations

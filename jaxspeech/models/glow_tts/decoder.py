@@ -1,6 +1,5 @@
 """The flow between mels and latents: a stack of blocks over squeezed frames."""
 
-import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxspeech.layers.gated import WORTH_KEEPING
@@ -18,6 +18,7 @@ from jaxspeech.models.glow_tts.flows import FlowBlock
 from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
 from jaxspeech.ops.masks import sequence_mask
 from jaxspeech.ops.squeeze import squeeze, unsqueeze
+from jaxspeech.programs import program
 
 Variables = dict[str, Any]
 
@@ -64,15 +65,22 @@ def _block(config: GlowConfig, **module: Any) -> FlowBlock:
 
 def stage_blocks(config: GlowConfig, params: Variables) -> list[Variables]:
     """The decoder's parameters as `invert` takes them."""
-    return [_stage_block(config, params["blocks"], i) for i in range(config.decoder.blocks)]
+    stacked = params["blocks"]
+    # NumPy's where that can be, since loading JAX's linear algebra takes longer than speaking.
+    matrices = stacked["mixing"]["matrix"]
+    inverses = (jnp if isinstance(matrices, jax.core.Tracer) else np).linalg.inv(matrices)
+    return [_stage_block(config, stacked, i, inverse) for i, inverse in enumerate(inverses)]
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _stage_block(config: GlowConfig, stacked: Variables, number: Array) -> Variables:
+@program(0)
+def _stage_block(
+    config: GlowConfig, stacked: Variables, number: Array, inverse: Array
+) -> Variables:
     block, params = _block(config, parent=None), jax.tree.map(operator.itemgetter(number), stacked)
     voice = jnp.zeros((1, config.speaker_width)) if len(config.speakers) > 1 else None
     frame = jnp.zeros((1, 1, block.channels)), jnp.ones((1, 1), bool), voice
-    return {"params": params, STAGED: stage(block, params, *frame, method="inverse")}
+    known = {"mixing": {"inverse": inverse}}
+    return {"params": params, STAGED: stage(block, params, *frame, method="inverse", known=known)}
 
 
 def invert(
@@ -88,7 +96,7 @@ def invert(
     return z
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _invert_block(
     config: GlowConfig, variables: Variables, z: Array, lengths: Array, voice: Array | None
 ) -> Array:

@@ -56,8 +56,8 @@ class Mixing(nn.Module):
         return matmul(x, self._for_all_channels(self.matrix)), logdet
 
     def inverse(self, y: Array) -> Array:
-        undo = staged(self, "undo", lambda _: self._for_all_channels(jnp.linalg.inv(self.matrix)))
-        return matmul(y, undo)
+        inverse = staged(self, "inverse", lambda _: jnp.linalg.inv(self.matrix))
+        return matmul(y, staged(self, "undo", lambda _: self._for_all_channels(inverse)))
 
     @nn.nowrap
     def _for_all_channels(self, matrix: Array) -> Array:

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -20,6 +19,7 @@ from jaxspeech.models.glow_tts import decoder
 from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.module import GlowTTS
 from jaxspeech.models.speaking import Reader, TextModel
+from jaxspeech.programs import program
 from jaxspeech.text.tokenizer import Tokenizer
 
 DICTIONARY = "dictionary.txt"
@@ -87,10 +87,7 @@ class GlowModel(TextModel[GlowConfig]):
         planned = self._planned(ids, counts, items)
         durations = planned["durations"]
         frames = durations.sum(1, dtype=np.int32) // squeeze * squeeze
-        if noise is not None:
-            planned["noise"] = utterances.checked_noise(noise, frames, self.config.mel.bins)
-        # No token is shorter than a frame, so the frames' bucket has room for the tokens too.
-        z = self._run(utterances.draw, planned, items, frames, utterances.FRAME_STEP)
+        z = utterances.draw(planned, items, frames, noise)
         mel = self._run(_render, {"z": z}, items, frames, squeeze)
         return SpeechResult(mel, frames, durations)
 
@@ -125,8 +122,10 @@ class GlowModel(TextModel[GlowConfig]):
     def _planned(
         self, ids: np.ndarray, counts: np.ndarray, items: Arrays, round_up: bool = True
     ) -> Arrays:
-        plan = functools.partial(_plan, round_up=round_up)
-        planned = self._run(plan, {"tokens": ids}, items, counts, utterances.TOKEN_STEP)
+        def plan(*arguments: Any) -> Any:
+            return _plan(*arguments, round_up)
+
+        planned = self._run(plan, {"tokens": ids}, items, counts)
         return planned | {"durations": utterances.whole_durations(planned["durations"])}
 
     def _run(self, function: Any, *batch: Any) -> Any:
@@ -164,13 +163,13 @@ def _stage(config: GlowConfig, params: Params) -> tuple[Any, list[Any]]:
     return variables, decoder.stage_blocks(config, params["decoder"])
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _stage_text(config: GlowConfig, params: Params) -> Any:
     one = jnp.ones(1, int)
     return stage(GlowTTS(config), params, one[None], one, one, method="encode")
 
 
-@functools.partial(jax.jit, static_argnums=(0, 3))
+@program(0, 3)
 def _plan(
     config: GlowConfig, weights: Any, batch: dict[str, Array], round_up: bool
 ) -> dict[str, Array]:
@@ -188,6 +187,6 @@ def _render(config: GlowConfig, weights: Any, batch: dict[str, Array]) -> Array:
     return decoder.invert(config, blocks, batch["z"], batch["lengths"], voice)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _voice(config: GlowConfig, variables: Any, speaker: Array) -> Array | None:
     return GlowTTS(config).bind(variables).voice(speaker)

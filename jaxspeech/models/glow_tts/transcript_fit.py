@@ -5,7 +5,6 @@ one. So the judge is a model too small for that, one mean spectrum per symbol, a
 from the other clips.
 """
 
-import functools
 from collections.abc import Mapping
 
 import jax
@@ -20,6 +19,7 @@ from jaxspeech.models.glow_tts.objective import alignment_scores
 from jaxspeech.ops.alignment import from_durations, search_alignment, spread, to_durations
 from jaxspeech.ops.masks import sequence_mask, zero_padding
 from jaxspeech.ops.precision import matmul
+from jaxspeech.programs import program
 from jaxspeech.text.tokenizer import TextConfig
 
 _CEPSTRA, _ROUNDS, _DECOYS = 13, 3, 4
@@ -62,7 +62,7 @@ def _observe(text: TextConfig, batch: Mapping[str, Array]) -> tuple[Array, Array
     return zero_padding(cepstra, mask), symbols
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _tally(text: TextConfig, batch: Mapping[str, Array], durations: Array) -> Array:
     """`[batch, symbols, cepstra + 1]`: the sum of each symbol's frames, and then their number."""
     cepstra, symbols = _observe(text, batch)
@@ -72,7 +72,7 @@ def _tally(text: TextConfig, batch: Mapping[str, Array], durations: Array) -> Ar
     return jax.vmap(matmul)(heard.swapaxes(1, 2), counted)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _judge(
     text: TextConfig, batch: Mapping[str, Array], durations: Array, totals: Array
 ) -> tuple[Array, Array]:

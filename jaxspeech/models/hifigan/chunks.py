@@ -16,6 +16,7 @@ from jaxspeech.models.hifigan.config import HifiGanConfig
 from jaxspeech.models.hifigan.network import HifiGan
 from jaxspeech.models.hifigan.source import harmonic_waves
 from jaxspeech.ops.windows import rows_at_once
+from jaxspeech.programs import program
 from jaxspeech.randomness import seeded_keys
 
 CHUNK = 512  # Frames per call, overlap included.
@@ -86,12 +87,12 @@ def _with_staged(config: HifiGanConfig, params: Params) -> dict[str, Any]:
     return {"params": params, STAGED: _stage(config, params)}
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _stage(config: HifiGanConfig, params: Params) -> Any:
     return stage(HifiGan(config), params, method="touch_all_params")
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _vocode(config: HifiGanConfig, variables: Any, batch: dict[str, Array]) -> Array:
     """`[batch, frames, hop]` from `mel` and `voice` or, for NSF, `f0`, `phases` and its noise.
 

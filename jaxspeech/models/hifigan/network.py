@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -63,6 +63,15 @@ class Stage(nn.Module):
         return functools.reduce(jnp.add, outputs) / len(outputs)
 
 
+def _through(layers: Sequence[Any], x: Array, mask: Array, *source: Array) -> Array:
+    """A stage and, after the last one, the output layer."""
+    stage, *outputs = layers
+    x = stage(x, mask, *source)
+    for output in outputs:
+        x = output(_activate(x, jnp.repeat(mask, x.shape[1] // mask.shape[1], axis=1), slope=0.01))
+    return x
+
+
 class HifiGan(nn.Module):
     config: HifiGanConfig
 
@@ -94,22 +103,25 @@ class HifiGan(nn.Module):
         x = first(zero_padding(mel, mask))
         if config.voice_width and voice is not None:
             x += Dense(config.channels, config.precision, name="voice")(voice)
+        output = Conv(1, _OUTER_WIDTH, name="output")
         for i, rate in enumerate(config.upsample_rates):
-            stage, given = Stage(config, i, name=f"stage_{i}"), [x, mask]
+            layers, given = [Stage(config, i, name=f"stage_{i}")], [x, mask]
             if source is not None:
                 stride = math.prod(config.upsample_rates[i + 1 :])
                 taps = strided_taps(source, 2 * stride if stride > 1 else 1, stride, stride // 2)
                 given.append(taps.reshape(*x.shape[:2], rate, -1))
+            reach = config.stage_reach(i)
+            if i == len(config.upsample_rates) - 1:  # So that its long output is never whole.
+                layers, reach = [*layers, output], reach + -(-(_OUTER_WIDTH // 2) // rate)
             # A loop cannot create variables.
             if self.is_initializing() or self.is_mutable_collection(STAGED):
-                x = stage(*given)
+                x = _through(layers, *given)
             else:
-                module, variables = stage.unbind()
-                run: Callable[..., Any] = functools.partial(module.apply, variables)
-                x = map_in_cache(run, given, config.stage_reach(i), rate * x.shape[-1] // 2)
+                pure = [functools.partial(m.apply, own) for m, own in map(nn.Module.unbind, layers)]
+                run = functools.partial(_through, pure)
+                x = map_in_cache(run, given, reach, rate * x.shape[-1] // 2)
             mask = jnp.repeat(mask, rate, axis=1)
-        audio = Conv(1, _OUTER_WIDTH, name="output")(_activate(x, mask, slope=0.01))
-        return zero_padding(jnp.tanh(audio[..., 0]), mask)
+        return zero_padding(jnp.tanh(x[..., 0]), mask)
 
     def touch_all_params(self) -> Array:
         """One frame through every layer."""

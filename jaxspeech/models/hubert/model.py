@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -18,6 +17,7 @@ from jaxspeech.models.base import Model, Params
 from jaxspeech.models.dispatch import Dispatcher
 from jaxspeech.models.hubert.config import SAMPLE_RATE, HubertConfig
 from jaxspeech.models.hubert.network import Hubert
+from jaxspeech.programs import program
 
 MOST_SECONDS = 300  # Of one item: attention takes time with the square of it.
 PIECE, CONTEXT = 1536, 128  # Frames that `encode` takes at once, and how many only give context.
@@ -108,12 +108,12 @@ def _with_staged(config: HubertConfig, params: Params) -> dict[str, Any]:
     return {"params": params, STAGED: _stage(config, params)}
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _stage(config: HubertConfig, params: Params) -> Any:
     return stage(Hubert(config), params, jnp.zeros((1, config.window)))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+@program(0, 1, 2)
 def _encode(
     config: HubertConfig, layer: int, project: bool, variables: Any, batch: dict[str, Array]
 ) -> Array:

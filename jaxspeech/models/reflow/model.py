@@ -19,6 +19,7 @@ from jaxspeech.models.reflow.module import RectifiedFlow
 from jaxspeech.models.reflow.speech import DURATIONS, Prompt, Speech
 from jaxspeech.models.speaking import Reader, TextModel
 from jaxspeech.ops.masks import sequence_mask
+from jaxspeech.programs import program
 from jaxspeech.randomness import seeded_keys
 
 MOST_POSITIONS = 32_768  # Of one item or prompt: attention takes time with the square of it.
@@ -106,13 +107,14 @@ class ReflowModel(TextModel[ReflowConfig]):
             "seeds": inputs.seed_rows(seed, batch),
             "noise_scale": inputs.scale("noise_scale", noise_scale, defaults.noise_scale, batch),
         }
-        if ((scale := inputs.scale("guidance", guidance, defaults.guidance, batch)) != 1).any():
-            if not config.condition_dropout:
-                raise InputError(
-                    "This model has no unconditional branch, since it was trained without "
-                    "condition dropout, so it cannot be guided. Leave `guidance` out."
-                )
-            items["guidance"] = scale
+        scale = inputs.scale("guidance", guidance, defaults.guidance, batch)
+        if config.condition_dropout:
+            items["beyond_plain"] = scale - 1  # So that the rows which fill devices are unguided.
+        elif (scale != 1).any():
+            raise InputError(
+                "This model has no unconditional branch, since it was trained without "
+                "condition dropout, so it cannot be guided. Leave `guidance` out."
+            )
         items["style"] = self._style(prompt, prompt_lengths, batch)
 
         function = functools.partial(_sample, config, run)
@@ -215,18 +217,18 @@ def _with_staged(config: ReflowConfig, params: Params) -> tuple[Params, Any]:
     return params, _stage(config, params)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _stage(config: ReflowConfig, params: Params) -> Any:
     return RectifiedFlow(config).bind({"params": params}).network.stage()
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _encode_style(config: ReflowConfig, weights: Any, batch: dict[str, Array]) -> Array:
     mask = sequence_mask(batch["lengths"], batch["prompt"].shape[1])
     return RectifiedFlow(config).bind({"params": weights[0]}).style(batch["prompt"], mask)[:, None]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@program(0, 1)
 def _sample(config: ReflowConfig, run: Run, weights: Any, batch: dict[str, Array]) -> Array:
     (params, staged), phones, keys = weights, batch["phones"], seeded_keys(batch["seeds"])
     module = RectifiedFlow(config).bind({"params": params})
@@ -236,6 +238,13 @@ def _sample(config: ReflowConfig, run: Run, weights: Any, batch: dict[str, Array
     if noise is None:
         noise = start_noise(keys, (*phones.shape, config.latent_width))
     noise *= batch["noise_scale"][:, None, None]
-    return module.sample(
-        condition, noise, keys, run, mask, batch.get("latent"), batch.get("guidance"), staged
-    )
+
+    def sample(guidance: Array | None) -> Array:
+        module = RectifiedFlow(config).bind({"params": params})
+        given = condition, noise, keys, run, mask, batch.get("latent")
+        return module.sample(*given, guidance, staged)
+
+    if (beyond := batch.get("beyond_plain")) is None:
+        return sample(None)
+    # Both in one program, so that no guidance compiles anew, and a guidance of 1 costs nothing.
+    return jax.lax.cond(beyond.any(), lambda: sample(1 + beyond), lambda: sample(None))

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
@@ -19,6 +18,7 @@ from jaxspeech.models.speaking import Reader, TextModel
 from jaxspeech.models.vits.config import VitsConfig
 from jaxspeech.models.vits.module import Vits
 from jaxspeech.models.vocoder import AudioResult
+from jaxspeech.programs import program
 from jaxspeech.randomness import fold_each, frame_noise, seeded_keys
 from jaxspeech.text.phonemes import Phonemizer
 
@@ -73,12 +73,10 @@ class VitsModel(TextModel[VitsConfig]):
         ids, counts = utterances.token_ids(self.tokenizer, config.tokens, text, tokens, lengths)
         items = utterances.items(config, len(ids), speaker, length_scale, noise_scale, seed)
         items["noise_w"] = inputs.scale("noise_w", noise_w, config.sampling.noise_w, len(ids))
-        planned = self._run(_plan, {"tokens": ids}, items, counts, utterances.TOKEN_STEP)
+        planned = self._run(_plan, {"tokens": ids}, items, counts)
         planned["durations"] = durations = utterances.whole_durations(planned["durations"])
         frames = durations.sum(1, dtype=np.int32)
-        if noise is not None:
-            planned["noise"] = utterances.checked_noise(noise, frames, spec.bins)
-        z = self._run(utterances.draw, planned, items, frames, utterances.FRAME_STEP)
+        z = utterances.draw(planned, items, frames, noise)
         sequences = {"mel": self._run(_to_latent, {"z": z}, items, frames)}
         if config.speaker_width:
             voices = items["speaker"] @ np.asarray(self.params["speakers"])
@@ -127,13 +125,13 @@ def _with_staged(config: VitsConfig, params: Params) -> dict[str, Any]:
     return {"params": params, STAGED: _stage(config, params)}
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _stage(config: VitsConfig, params: Params) -> Any:
     staged = stage(Vits(config), params, method="touch_all_params")
     return {name: part for name, part in staged.items() if name != "generator"}
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _plan(config: VitsConfig, variables: Any, batch: dict[str, Array]) -> dict[str, Array]:
     tokens, keys = (
         batch["tokens"],
@@ -145,6 +143,6 @@ def _plan(config: VitsConfig, variables: Any, batch: dict[str, Array]) -> dict[s
     return {"mean": mean, "log_std": log_std, "durations": durations}
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _to_latent(config: VitsConfig, variables: Any, batch: dict[str, Array]) -> Array:
     return Vits(config).bind(variables).to_latent(batch["z"], batch["lengths"], batch["speaker"])

@@ -26,6 +26,7 @@ from jaxspeech.models.wavenet.config import WaveNetConfig
 from jaxspeech.models.wavenet.folding import Folding
 from jaxspeech.models.wavenet.module import WaveNet
 from jaxspeech.models.wavenet.stepper import BLOCK, State, Stepper, initial_state
+from jaxspeech.programs import program
 from jaxspeech.randomness import frame_noise, seeded_keys
 
 CHUNK = 1024  # Samples per compiled call, rounded up to whole frames and blocks.
@@ -215,12 +216,12 @@ def _stage(config: WaveNetConfig, params: Params) -> tuple[Params, Stepper]:
     return params, _stepper(config, params)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def _stepper(config: WaveNetConfig, params: Params) -> Stepper:
     return WaveNet(config).bind({"params": params}).stepper()
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
+@program(0, donated=(2,))
 def _advance(
     config: WaveNetConfig, weights: tuple[Params, Stepper], state: State, given: dict[str, Array]
 ) -> tuple[State, Array]:
