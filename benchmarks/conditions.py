@@ -14,7 +14,6 @@ from torch import Tensor
 from benchmarks.timing import check_agreement
 from jaxspeech.data.batches import Batch
 from jaxspeech.models.task import Task
-from jaxspeech.ops.allocator import reusing_memory
 from jaxspeech.ops.precision import Precision
 from jaxspeech.training.layout import Layout
 from jaxspeech.training.recipe import TrainConfig
@@ -84,7 +83,6 @@ def stepping(config: TrainConfig, task: Task, params: dict, batch: Batch) -> Cal
 
     def step() -> None:
         nonlocal state
-        with reusing_memory():  # As `train` does.
-            state, _ = jax.block_until_ready(stepper.step(state, stepper.layout.place(batch), 1))
+        state, _ = jax.block_until_ready(stepper.step(state, stepper.layout.place(batch), 1))
 
     return step

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 from jaxspeech.ops.backend import is_cpu
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # `mallopt`'s names.
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -2, -3, -4  # `mallopt`'s names.
 # Where glibc's own thresholds end up, which stop adapting once any is set.
-_USUAL = {_TRIM_THRESHOLD: 1 << 26, _MMAP_THRESHOLD: 1 << 25, _MMAP_MAX: 1 << 16}
-_KEEPING = _USUAL | {_TRIM_THRESHOLD: 2**31 - 1, _MMAP_MAX: 0}
+_USUAL = {_TRIM_THRESHOLD: 1 << 26, _TOP_PAD: 1 << 17, _MMAP_THRESHOLD: 1 << 25, _MMAP_MAX: 1 << 16}
+_KEEPING = _USUAL | {_TRIM_THRESHOLD: 2**31 - 1, _TOP_PAD: 1 << 26, _MMAP_MAX: 0}
 
 
 @contextlib.contextmanager

@@ -54,7 +54,7 @@ class Chunked:
         chunks, rows = list(_chunks(len(timeline["mask"]), self._reach)), rows_at_once()
         run = functools.partial(self._dispatcher.run, functools.partial(_vocode, self._config))
         # Beside a full chunk, padding the last one costs less than compiling for its length.
-        multiple = CHUNK // 4 if len(chunks) > 1 else 1
+        multiple = CHUNK // 8 if len(chunks) > 1 else 1
         for first in range(0, len(chunks), rows):
             group = chunks[first : first + rows]
             sequences = {
