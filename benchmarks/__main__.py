@@ -4,8 +4,11 @@ With no option that names a kind of work, it runs every kind at its usual sizes.
 """
 
 import argparse
+import json
 import os
 import typing
+from collections.abc import Callable
+from pathlib import Path
 
 # JAX would otherwise take most of a GPU's memory, and leave PyTorch too little.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -13,29 +16,63 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import torch
 
-from benchmarks import alignment, diffusion, glow_tts, hifigan, published, reflow, wavenet
+from benchmarks import (
+    alignment,
+    commands,
+    diffusion,
+    glow_tts,
+    hifigan,
+    published,
+    reflow,
+    signals,
+    timing,
+    wavenet,
+)
 from benchmarks.conditions import Conditions
 from jaxspeech.ops.precision import Precision
 
-# Each kind of work: what runs it, what a size means, and its usual sizes on a CPU and on a GPU.
+
+class Work(typing.NamedTuple):
+    run: Callable[..., None]
+    size: str  # What a size means.
+    on_cpu: str  # Its usual sizes: first those of the targets, then awkward ones.
+    on_gpu: str = ""
+    prove: Callable[[], None] | None = None  # Shows that its peer gives upstream's numbers.
+
+
+def _diffusion(method: Callable[..., None], *sizes: str) -> Work:
+    def run(conditions: Conditions, *size: int) -> None:
+        method(diffusion.contest(conditions), *size)
+
+    return Work(run, *sizes)._replace(prove=diffusion.prove_peer)
+
+
+_FRAMES, _TOKENS, _BOTH = "BATCHxFRAMES", "BATCHxTOKENS", "BATCHxTOKENSxFRAMES"
 WORK = {
-    "sample": (diffusion.sampling, "BATCHxFRAMES", "1x864 1x101 3x555", "1x864 32x864"),
-    "train": (diffusion.training, "BATCHxFRAMES", "4x172", "48x172"),
-    "convert": (diffusion.conversion, "TIMES", "1", "1"),
-    "align": (
+    "sample": _diffusion(diffusion.Contest.sampling, _FRAMES, "1x864 1x101 3x555", "1x864 32x864"),
+    "pure": _diffusion(diffusion.Contest.pure_sampling, _FRAMES, "1x333"),
+    "train": _diffusion(diffusion.Contest.training, _FRAMES, "4x172", "48x172"),
+    "onnx": _diffusion(diffusion.Contest.exported, "FRAMES", "864 172 40"),
+    "save": _diffusion(diffusion.Contest.saving, "ROUNDS", "3"),
+    "align": Work(
         alignment.search,
-        "BATCHxTOKENSxFRAMES",
+        _BOTH,
         "32x128x512 32x200x800 16x512x2048",
         "16x128x512 16x512x2048 16x2048x8192",
     ),
-    "speak": (glow_tts.synthesis, "BATCHxTOKENS", "1x200 1x37 5x141", "1x200 32x200"),
-    "train-glow": (glow_tts.training, "BATCHxTOKENSxFRAMES", "4x200x600", "32x200x600"),
-    "vocode": (hifigan.vocoding, "BATCHxFRAMES", "1x431 1x70 2x1300", "1x431 16x431"),
-    "flow": (reflow.sampling, "BATCHxPOSITIONS", "1x128 1x1024 1x23 3x301", "1x128 32x128"),
-    "train-flow": (reflow.training, "BATCHxPOSITIONS", "8x128", "32x128"),
-    "wavenet": (wavenet.generation, "BATCHxFRAMES", "1x16 32x8 5x13", "1x16 256x16"),
-    "piper": (published.speaking, "WORDS", "21 3 70", "21"),
-    "encode": (published.encoding, "BATCHxSECONDS", "1x10 1x2 3x7", "1x10 16x10"),
+    "speak": Work(
+        glow_tts.synthesis, _TOKENS, "1x200 1x37 5x141", "1x200 32x200", glow_tts.prove_peer
+    ),
+    "train-glow": Work(glow_tts.training, _BOTH, "4x200x600", "32x200x600", glow_tts.prove_peer),
+    "vocode": Work(hifigan.vocoding, _FRAMES, "1x431 1x70 2x1300", "1x431", hifigan.prove_peer),
+    "flow": Work(reflow.sampling, _TOKENS, "1x128 1x1024 1x23", "1x128 32x128", reflow.prove_peer),
+    "train-flow": Work(reflow.training, _TOKENS, "8x128", "32x128", reflow.prove_peer),
+    "wavenet": Work(wavenet.generation, _FRAMES, "1x8 32x8 5x7", "1x4 256x4", wavenet.prove_peer),
+    "piper": Work(published.speaking, "WORDS", "23 3 70"),
+    "encode": Work(published.encoding, "BATCHxSECONDS", "1x10 1x2 3x7"),
+    "mel": Work(signals.analysis, "SECONDS", "1 7 300"),
+    "griffin-lim": Work(signals.inversion, "SECONDS", "2 23"),
+    "commands": Work(commands.run_all, "ROUNDS", "3"),
 }
 
 
@@ -45,11 +82,12 @@ def size(text: str) -> list[int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    for name, (_, meaning, *_) in WORK.items():
-        parser.add_argument(f"--{name}", dest=name, type=size, nargs="*", metavar=meaning)
+    for name, work in WORK.items():
+        parser.add_argument(f"--{name}", dest=name, type=size, nargs="*", metavar=work.size)
     parser.add_argument("--precision", choices=typing.get_args(Precision), default="float32")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--compile", action="store_true", help="also time torch.compile")
+    parser.add_argument("--json", type=Path, help="where to keep the results, for benchmarks.chart")
     arguments = parser.parse_args()
     conditions = Conditions(arguments.precision, arguments.rounds, arguments.compile)
     asked = {name: sizes for name in WORK if (sizes := vars(arguments)[name]) is not None}
@@ -59,13 +97,18 @@ def main() -> None:
         f"jax {jax.__version__} on {jax.devices()[0].device_kind}, "
         f"PyTorch {torch.__version__} on {conditions.device}."
     )
-    for family in (diffusion, glow_tts, hifigan, reflow, wavenet):
-        family.prove_peer()
+    proven = {None}
     for name in asked or WORK:
-        run, _, on_cpu, on_gpu = WORK[name]
-        usual = on_cpu if conditions.device == "cpu" else on_gpu
+        work = WORK[name]
+        on_gpu = work.on_gpu or (work.on_cpu if asked else "")
+        usual = work.on_cpu if conditions.device == "cpu" else on_gpu
         for numbers in asked.get(name) or map(size, usual.split()):
-            run(conditions, *numbers)
+            if work.prove not in proven:
+                proven.add(work.prove)
+                work.prove()
+            work.run(conditions, *numbers)
+            if arguments.json:
+                arguments.json.write_text(json.dumps(timing.results, indent=1))
 
 
 if __name__ == "__main__":

@@ -2,10 +2,13 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import jax
+import loky
 import numpy as np
 import optax
 import torch
@@ -14,6 +17,7 @@ from torch import Tensor
 from benchmarks.timing import check_agreement
 from jaxspeech.data.batches import Batch
 from jaxspeech.models.task import Task
+from jaxspeech.ops.allocator import reusing_memory
 from jaxspeech.ops.precision import Precision
 from jaxspeech.training.layout import Layout
 from jaxspeech.training.recipe import TrainConfig
@@ -76,13 +80,34 @@ def check_gradients(
     )
 
 
-def stepping(config: TrainConfig, task: Task, params: dict, batch: Batch) -> Callable[[], None]:
-    """One train step per call, from a copy of `params`, with the batch coming from the host."""
-    stepper = Stepper(config, task, Layout.over(jax.devices()[:1]))
-    state = stepper.new_state(jax.device_get(params))
+class Stepping:
+    """One train step per call, from a copy of `params`, with the batch coming from the host.
 
-    def step() -> None:
-        nonlocal state
-        state, _ = jax.block_until_ready(stepper.step(state, stepper.layout.place(batch), 1))
+    It has a process of its own, because `train` sets up the allocator, and upstream does not.
+    """
 
-    return step
+    def __init__(self, config: TrainConfig, task: Task, params: dict, batch: Batch) -> None:
+        given = config, task, jax.device_get(params), batch
+        self._pool = loky.ProcessPoolExecutor(1, initializer=_start_stepping, initargs=given)
+        self.process = self._pool.submit(os.getpid).result()
+
+    def __call__(self) -> None:
+        self._pool.submit(_take_step).result()
+
+
+def _start_stepping(*given: Any) -> None:
+    def steps(config: TrainConfig, task: Task, params: dict, batch: Batch) -> Iterator[None]:
+        with reusing_memory():
+            stepper = Stepper(config, task, Layout.over(jax.devices()[:1]))
+            state = stepper.new_state(params)
+            while True:
+                state, _ = stepper.step(state, stepper.layout.place(batch), 1)
+                jax.block_until_ready(state)
+                yield
+
+    global _steps
+    _steps = steps(*given)
+
+
+def _take_step() -> None:
+    next(_steps)

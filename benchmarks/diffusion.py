@@ -1,8 +1,9 @@
 """The diffusion model at upstream's size, beside PyTorch and ONNX Runtime."""
 
+import copy
 import functools
-import subprocess
-import sys
+import itertools
+import os
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -10,16 +11,21 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import onnxruntime
 import torch
 import yaml
 from torch import Tensor
 
 import jaxspeech
-from benchmarks.conditions import DATA, Conditions, check_gradients, gradient_norm, stepping
+from benchmarks.conditions import DATA, Conditions, Stepping, check_gradients, gradient_norm
 from benchmarks.peers.diffusion import Peer
-from benchmarks.timing import OURS, check_agreement, first_call, race
+from benchmarks.timing import OURS, check_agreement, race
+from jaxspeech.models.denoising.objective import Run
 from jaxspeech.models.diffusion.task import DiffusionTask
+from jaxspeech.training.checkpoints import Checkpoints
+from jaxspeech.training.layout import Layout
 from jaxspeech.training.recipe import load_recipe
+from jaxspeech.training.step import Stepper
 
 REFERENCE = DATA / "sovits_diffusion"
 CONTROLS = ("units", "f0", "volume", "speaker")
@@ -93,6 +99,11 @@ class Contest:
                 *controls, sampler="plms", steps=STEPS, noise=batch["noise"]
             ).mel
 
+        self._race("", batch, ours)
+
+    def _race(self, how: str, batch: dict[str, np.ndarray], ours: Callable[[], np.ndarray]) -> None:
+        batch_size, frames = batch["f0"].shape
+
         @torch.no_grad()
         def theirs(denoise: Callable[..., Tensor]) -> np.ndarray:
             *controls, noise = self._tensors(batch, *CONTROLS, "noise")
@@ -104,13 +115,11 @@ class Contest:
         if self.device == "cpu" and self.conditions.precision == "float32":
             denoisers["ONNX Runtime"] = self._onnx_denoiser
         sides = {name: functools.partial(theirs, denoise) for name, denoise in denoisers.items()}
-        title = f"DiffNet, PLMS, {STEPS} steps, {batch_size} x {frames} frames"
+        title = f"DiffNet, {STEPS} PLMS steps, {how}{batch_size} x {frames} frames"
         race(title, {OURS: ours} | sides, self.conditions.rounds, self.conditions.tolerance)
 
     @functools.cached_property
     def _onnx_denoiser(self) -> Callable[..., Tensor]:
-        import onnxruntime
-
         path, names = self.folder / "denoiser.onnx", ["x", "t", "condition"]
         example = torch.zeros(1, BINS, 8), torch.zeros(1, dtype=torch.int64), torch.zeros(1, 256, 8)
         axes = {"x": [0, 2], "t": [0], "condition": [0, 2]}
@@ -124,9 +133,7 @@ class Contest:
                 opset_version=16,
                 dynamo=False,
             )
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        session = onnxruntime.InferenceSession(path, options)
+        session = _session(path)
 
         def denoise(*inputs: Tensor) -> Tensor:
             feed = {name: x.contiguous().numpy() for name, x in zip(names, inputs, strict=True)}
@@ -141,7 +148,7 @@ class Contest:
         host_batch = {name: batch[name] for name in (*CONTROLS, "mel")}
         host_batch["lengths"] = np.full(batch_size, frames, np.int32)
         host_batch["quantile"] = (batch["t"] / TIMESTEPS).astype(np.float32)
-        ours = stepping(recipe.train, task, self.model.params, host_batch)
+        ours = Stepping(recipe.train, task, self.model.params, host_batch)
 
         def theirs(loss_of: Callable[..., Tensor], optimizer: torch.optim.Optimizer) -> None:
             *controls, mel = self._tensors(batch, *CONTROLS, "mel")
@@ -180,31 +187,63 @@ class Contest:
         ours = jax.jit(jax.value_and_grad(loss))(self.model.params, batch)
         return check_gradients(self.conditions, ours, theirs, self.peer.parameters())
 
-    def conversion(self) -> None:
-        """The whole command in a new process, imports included."""
-        program = (
-            "import sys; from jaxspeech.cli import main; assert not main(sys.argv[1:]); "
-            "from benchmarks.timing import resident_megabytes; print(resident_megabytes('VmHWM'))"
+    def pure_sampling(self, batch_size: int, frames: int) -> None:
+        """`module.sample` under the caller's own `jit`, with nothing kept between calls."""
+        batch, run = _random_batch(batch_size, frames), Run(sampler="plms", steps=STEPS)
+        given = [batch[name] for name in (*CONTROLS, "noise")]
+
+        @jax.jit
+        def sample(params: dict, *arrays: jax.Array) -> jax.Array:
+            module, keys = (
+                self.model.module.bind({"params": params}),
+                jax.random.split(jax.random.key(0), batch_size),
+            )
+            return module.sample(module.condition(*arrays[:-1]), keys, run, noise=arrays[-1])
+
+        self._race(
+            "as a pure function, ", batch, lambda: np.asarray(sample(self.model.params, *given))
         )
-        with tempfile.TemporaryDirectory() as out:
-            command = [sys.executable, "-c", program, "convert", str(self.checkpoint), out]
-            printed, seconds, _ = first_call(lambda: subprocess.check_output(command))
-        print(
-            f"\njaxspeech convert: {seconds:.1f} s, peak memory {float(printed.split()[-1]):.0f} MB"
+
+    def exported(self, frames: int) -> None:
+        """Our ONNX denoiser beside the one that PyTorch exports."""
+        if not (folder := self.folder / "graphs").exists():
+            jaxspeech.export(self.model, folder, "onnx")
+        session, random = _session(folder / "graphs_denoise.onnx"), np.random.default_rng(0)
+        x, condition = (random.standard_normal((1, n, frames), np.float32) for n in (BINS, 256))
+        given = {"noise": x[None], "time": np.array([500]), "condition": condition}
+        theirs = list(map(torch.from_numpy, (x, given["time"], condition)))
+        sides = {
+            OURS: lambda: session.run(None, given)[0][0],
+            "PyTorch's export": lambda: self._onnx_denoiser(*theirs).numpy(),
+        }
+        race(
+            f"Exported DiffNet, one call, {frames} frames", sides, 2 * self.conditions.rounds, 1e-4
         )
 
+    def saving(self, rounds: int) -> None:
+        """Weights, their average and Adam's moments, until they are written."""
+        train, task = load_recipe("diffusion-44k").train, DiffusionTask(self.model.config)
+        state = Stepper(train, task, Layout.over(jax.devices())).new_state(self.model.params)
+        checkpoints, steps = Checkpoints(self.folder / "ours", train, set), itertools.count(1)
+        theirs = [copy.deepcopy(self.peer.state_dict()) for _ in range(4)]
 
-_contest = functools.cache(Contest)
+        def ours() -> None:
+            checkpoints.save(next(steps), state, then=lambda: None)
+            checkpoints.wait()
+
+        def with_torch() -> None:
+            with (self.folder / "theirs.pt").open("wb") as file:
+                torch.save(theirs, file)
+                os.fsync(file)
+
+        sides = {OURS: ours, "torch.save": with_torch}
+        race("Saving DiffNet's training state", sides, rounds, None)
 
 
-def sampling(conditions: Conditions, batch: int, frames: int) -> None:
-    _contest(conditions).sampling(batch, frames)
+def _session(path: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    return onnxruntime.InferenceSession(path, options)
 
 
-def training(conditions: Conditions, batch: int, frames: int) -> None:
-    _contest(conditions).training(batch, frames)
-
-
-def conversion(conditions: Conditions, times: int) -> None:
-    for _ in range(times):
-        _contest(conditions).conversion()
+contest = functools.cache(Contest)

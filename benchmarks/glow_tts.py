@@ -11,18 +11,19 @@ import torch
 from torch import Tensor
 
 import jaxspeech
-from benchmarks.conditions import DATA, Conditions, check_gradients, gradient_norm, stepping
+from benchmarks.conditions import DATA, Conditions, Stepping, check_gradients, gradient_norm
 from benchmarks.peers.glow_tts import Peer
 from benchmarks.peers.weights import Weights
 from benchmarks.timing import OURS, check_agreement, race
 from jaxspeech.interop.formats import read_weights_file
 from jaxspeech.models.glow_tts.config import DecoderConfig, GlowConfig
 from jaxspeech.models.glow_tts.task import GlowTask
+from jaxspeech.models.glow_tts.upstream_config import ENGLISH_SYMBOLS
 from jaxspeech.models.glow_tts.upstream_keys import key_table
 from jaxspeech.text import TextConfig
 from jaxspeech.training.recipe import load_recipe
 
-SYMBOLS, FRAMES_PER_TOKEN = 148, 4
+SYMBOLS, FRAMES_PER_TOKEN = len(ENGLISH_SYMBOLS), 4
 
 
 def prove_peer() -> None:
@@ -50,10 +51,10 @@ def prove_peer() -> None:
 
 
 @functools.cache
-def _model(precision: str, weight_norm: bool) -> jaxspeech.GlowModel:
+def random_model(precision: str, weight_norm: bool) -> jaxspeech.GlowModel:
     config = GlowConfig(
         precision=precision,
-        text=TextConfig(symbols=tuple(map(str, range(SYMBOLS)))),
+        text=TextConfig(symbols=ENGLISH_SYMBOLS),
         decoder=DecoderConfig(weight_norm=weight_norm),
     )
     params = jax.jit(jaxspeech.GlowModel.init_params, static_argnums=0)(config, jax.random.key(0))
@@ -74,7 +75,7 @@ def _peer(model: jaxspeech.GlowModel, conditions: Conditions) -> Peer:
 
 
 def synthesis(conditions: Conditions, batch: int, tokens: int) -> None:
-    model, random = _model(conditions.precision, False), np.random.default_rng(0)
+    model, random = random_model(conditions.precision, False), np.random.default_rng(0)
     ids, frames = random.integers(SYMBOLS, size=(batch, tokens)), tokens * FRAMES_PER_TOKEN
     noise = random.standard_normal((batch, frames, 80), np.float32)
     their_inputs = ids, np.full(batch, tokens), noise.swapaxes(1, 2).copy()
@@ -93,7 +94,7 @@ def synthesis(conditions: Conditions, batch: int, tokens: int) -> None:
 
 
 def training(conditions: Conditions, batch_size: int, tokens: int, frames: int) -> None:
-    model, random = _model(conditions.precision, True), np.random.default_rng(0)
+    model, random = random_model(conditions.precision, True), np.random.default_rng(0)
     batch = {
         "tokens": random.integers(SYMBOLS, size=(batch_size, tokens), dtype=np.int32),
         "token_lengths": np.full(batch_size, tokens, np.int32),
@@ -143,7 +144,7 @@ def training(conditions: Conditions, batch_size: int, tokens: int, frames: int) 
     )
     race(
         title,
-        {OURS: stepping(train, task, model.params, batch)} | sides,
+        {OURS: Stepping(train, task, model.params, batch)} | sides,
         2 * conditions.rounds,
         None,
     )

@@ -26,7 +26,7 @@ def prove_peer() -> None:
 
 
 @functools.cache
-def _model(precision: str) -> jaxspeech.HifiGanModel:
+def random_model(precision: str) -> jaxspeech.HifiGanModel:
     config = HifiGanConfig(precision=precision)
     params = jax.jit(jaxspeech.HifiGanModel.init_params, static_argnums=0)(
         config, jax.random.key(0)
@@ -38,7 +38,7 @@ def _model(precision: str) -> jaxspeech.HifiGanModel:
 
 
 def vocoding(conditions: Conditions, batch: int, frames: int) -> None:
-    model = _model(conditions.precision)
+    model = random_model(conditions.precision)
     weights = Weights.from_params(model.params, key_table(model.config)).to(conditions.device)
     mel = np.random.default_rng(0).uniform(-11, 1, (batch, frames, 80)).astype(np.float32)
 

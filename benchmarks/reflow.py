@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 import jaxspeech
-from benchmarks.conditions import DATA, Conditions, check_gradients, stepping
+from benchmarks.conditions import DATA, Conditions, Stepping, check_gradients
 from benchmarks.peers.reflow import Peer
 from benchmarks.peers.weights import Weights
 from benchmarks.timing import OURS, check_agreement, race
@@ -36,7 +36,7 @@ def prove_peer() -> None:
 
 
 @functools.cache
-def _model(precision: str) -> jaxspeech.ReflowModel:
+def random_model(precision: str) -> jaxspeech.ReflowModel:
     init = jax.jit(jaxspeech.ReflowModel.init_params, static_argnums=0)
     model = jaxspeech.ReflowModel(RECIPE.model, init(RECIPE.model, jax.random.key(0)))
     return model.with_precision(precision)
@@ -56,7 +56,7 @@ def _random_batch(batch: int, positions: int) -> dict[str, np.ndarray]:
 
 
 def sampling(conditions: Conditions, batch_size: int, positions: int) -> None:
-    model, batch = _model(conditions.precision), _random_batch(batch_size, positions)
+    model, batch = random_model(conditions.precision), _random_batch(batch_size, positions)
     peer = _peer(model, conditions.device)
     *given, noise = (batch[name] for name in ("phones", "bert", "prompt", "noise"))
 
@@ -74,7 +74,7 @@ def sampling(conditions: Conditions, batch_size: int, positions: int) -> None:
 
 
 def training(conditions: Conditions, batch_size: int, positions: int) -> None:
-    model, batch = _model(conditions.precision), _random_batch(batch_size, positions)
+    model, batch = random_model(conditions.precision), _random_batch(batch_size, positions)
     peer, train = _peer(model, conditions.device), RECIPE.train
     parameters = [tensor.requires_grad_() for tensor in peer.weights.values()]
 
@@ -115,5 +115,5 @@ def training(conditions: Conditions, batch_size: int, positions: int) -> None:
         f"DiT train step, {batch_size} x {positions} positions "
         f"(without dropout, loss and gradient agree to {error:.0e})"
     )
-    ours = {OURS: stepping(train, ReflowTask(model.config), model.params, batch | lengths)}
+    ours = {OURS: Stepping(train, ReflowTask(model.config), model.params, batch | lengths)}
     race(title, ours | sides, 2 * conditions.rounds, None)

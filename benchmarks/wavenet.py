@@ -33,14 +33,14 @@ def prove_peer() -> None:
 
 
 @functools.cache
-def _model(precision: str) -> jaxspeech.WaveNetModel:
+def random_model(precision: str) -> jaxspeech.WaveNetModel:
     config = WaveNetConfig(precision=precision)
     init = jax.jit(jaxspeech.WaveNetModel.init_params, static_argnums=0)
     return jaxspeech.WaveNetModel(config, init(config, jax.random.key(0)))
 
 
 def generation(conditions: Conditions, batch: int, frames: int) -> None:
-    model, random = _model(conditions.precision), np.random.default_rng(0)
+    model, random = random_model(conditions.precision), np.random.default_rng(0)
     peer, samples = _peer(model, conditions.device), frames * model.mel.hop
     mel = random.random((batch, frames, model.mel.bins), np.float32)
     noise = 0.1 * random.standard_normal((batch, samples), np.float32)

@@ -141,7 +141,7 @@ def _environment() -> str:
     facts = (
         [path.read_bytes() for path in sources],
         [metadata.version(name) for name in ("jax", "jaxlib", "flax", "numpy")],
-        sorted(item for item in os.environ.items() if item[0].startswith(("XLA_", "JAX_"))),
+        sorted(item for item in os.environ.items() if item[0].startswith(("XLA_", "JAX"))),
         [platform.node(), platform.python_version(), os.cpu_count(), jax.devices()],
         np.show_config("dicts")["SIMD Extensions"],
     )

@@ -1,5 +1,8 @@
 import os
+import tempfile
 
+_cache = tempfile.TemporaryDirectory()  # So that no test reads or fills the user's.
+os.environ["JAX_COMPILATION_CACHE_DIR"] = _cache.name
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"  # Before JAX starts, so that sharding is always exercised.
 
 import pytest

@@ -9,6 +9,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxspeech import generate_path, maximum_path
 from jaxspeech.errors import InputError
 from jaxspeech.ops.alignment import from_durations, search_alignment, to_durations
+from jaxspeech.ops.backend import lowering_for, pallas_kernels
 from tests.helpers import normal, pair_mask
 
 
@@ -99,3 +100,25 @@ def test_shapes_that_disagree_are_refused(case):
         maximum_path(value, mask.swapaxes(1, 2))
     with pytest.raises(InputError, match="durations must be"):
         generate_path(value[:, 0], mask)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 9, 32), (11, 130, 167)])
+def test_the_tpu_kernel_finds_the_portable_path(shape):
+    random, (batch, tokens, frames) = np.random.default_rng(0), shape
+    scores = random.integers(3, size=shape).astype(np.float32)  # Full of ties.
+    lengths = random.integers(1, tokens + 1, batch), random.integers(1, frames + 1, batch)
+    lengths[0][0], lengths[1][0] = tokens, frames
+    mask = pair_mask(*lengths, shape)
+    scores[~mask] = np.nan
+    with pallas_kernels(True):
+        assert "pallas_call" in str(maximum_path.trace(scores, mask).jaxpr)
+        actual = maximum_path(scores, mask)
+    assert "pallas_call" not in str(maximum_path.trace(scores, mask).jaxpr)
+    np.testing.assert_array_equal(actual, maximum_path(scores, mask))
+
+
+def test_the_tpu_kernel_lowers_for_a_tpu():
+    scores = jax.ShapeDtypeStruct((32, 200, 800), np.float32)
+    with pallas_kernels(True), lowering_for("tpu"):
+        lowered = maximum_path.trace(scores, scores).lower(lowering_platforms=("tpu",))
+    assert lowered.as_text().count("tpu_custom_call") == 2

@@ -18,8 +18,7 @@ class Weights(dict[str, Tensor]):
         for key in table:
             own = slice(None) if key.layer is None else key.layer
             array, gain = np.asarray(flat[key.ours])[own], flat.get(key.ours[:-6] + "gain")
-            stored = array.T if key.layout.reversed_axes else array
-            tensor = torch.tensor(stored.reshape(key.layout.stored_shape(array.shape)).copy())
+            tensor = torch.from_numpy(key.layout.to_stored(array))
             if gain is None or not (key.ours.endswith("kernel") and key.stored.endswith("weight")):
                 weights[key.stored] = tensor
             else:

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxspeech.errors import InputError
-
-_WORD = 32  # Frames whose decisions share one integer.
+from jaxspeech.ops.backend import pallas_kernels, platform
+from jaxspeech.ops.viterbi import WORD, advance, entry_score, retreat
 
 
 @functools.partial(jax.jit, static_argnames="frame_axis")
@@ -26,52 +26,48 @@ def search_alignment(
     later token keeps the frame. An item with fewer frames than tokens has no path, so all its
     frames get -1.
     """
-    decisions = _decide(lax.stop_gradient(scores), frame_axis)
+    scores, last = lax.stop_gradient(scores), token_lengths.astype(jnp.int32) - 1
     frame_lengths = jnp.where(frame_lengths < token_lengths, 0, frame_lengths)
+    if pallas_kernels.value and platform() in ("tpu", "cpu"):
+        from jaxspeech.ops.alignment_tpu import search  # Pallas is slow to import.
+
+        return search(jnp.moveaxis(scores, frame_axis, 0), last, frame_lengths)
+    decisions = _decide(scores, frame_axis)
 
     def step_back(token: Array, frame: Array) -> tuple[Array, Array]:
-        word, bit = jnp.divmod(frame, _WORD)
+        word, bit = jnp.divmod(frame, WORD)
         own = jnp.take_along_axis(decisions[word], token[..., None], axis=-1, mode="clip")[..., 0]
-        came_from_earlier = (own >> bit.astype(jnp.uint32) & 1 == 1) | (token == frame)
-        inside = frame < frame_lengths
-        return token - (inside & came_from_earlier & (token > 0)), jnp.where(inside, token, -1)
+        return retreat(token, own >> bit & 1 == 1, frame, frame_lengths)
 
-    last = token_lengths.astype(jnp.int32) - 1
-    _, tokens = lax.scan(step_back, last, jnp.arange(scores.shape[frame_axis]), reverse=True)
-    return jnp.moveaxis(tokens, 0, -1)
+    frames = jnp.arange(scores.shape[frame_axis], dtype=jnp.int32)
+    return jnp.moveaxis(lax.scan(step_back, last, frames, reverse=True)[1], 0, -1)
 
 
 def _decide(scores: Array, frame_axis: int) -> Array:
-    """Viterbi's forward pass, to `[words, batch, tokens]`.
+    """Viterbi's forward pass, to `[words, batch, tokens]`."""
 
-    Bit b of word w says whether the best way into a token at frame 32w + b is from the token
-    before.
-    """
-
-    def fill_word(best: Array, start: Array | int, frames: int = _WORD) -> tuple[Array, Array]:
+    def fill_word(best: Array, start: Array | int, frames: int = WORD) -> tuple[Array, Array]:
         rows, first = scores, start
         if frame_axis == -1:  # One word's frames at a time, so that they stay in the cache.
             rows, first = lax.dynamic_slice_in_dim(scores, start, frames, -1).swapaxes(-1, -2), 0
 
         def step(bit: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             best, word = state
-            entry = jnp.full_like(best[..., :1], jnp.where(start + bit == 0, 0, -jnp.inf))
+            entry = jnp.full_like(best[..., :1], entry_score(start + bit))
             earlier = jnp.concatenate([entry, best[..., :-1]], axis=-1)
             score = lax.dynamic_index_in_dim(rows, first + bit, -2, keepdims=False)
-            moves = earlier > best
-            best = jnp.where(moves, earlier, best) + score.astype(jnp.float32)
-            return best, word | jnp.where(moves, 1 << jnp.uint32(bit), 0)
+            return advance(best, earlier, score, word, bit)
 
-        return lax.fori_loop(0, frames, step, (best, jnp.zeros_like(best, jnp.uint32)))
+        return lax.fori_loop(0, frames, step, (best, jnp.zeros_like(best, jnp.int32)))
 
     best = jnp.full_like(lax.index_in_dim(scores, 0, frame_axis, False), -jnp.inf, jnp.float32)
-    whole, rest = divmod(scores.shape[frame_axis], _WORD)
+    whole, rest = divmod(scores.shape[frame_axis], WORD)
     words = []
     if whole:
-        best, filled = lax.scan(fill_word, best, _WORD * jnp.arange(whole))
+        best, filled = lax.scan(fill_word, best, WORD * jnp.arange(whole))
         words.append(filled)
     if rest:
-        words.append(fill_word(best, whole * _WORD, rest)[1][None])
+        words.append(fill_word(best, whole * WORD, rest)[1][None])
     return jnp.concatenate(words)
 
 

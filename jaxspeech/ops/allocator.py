@@ -5,21 +5,23 @@ import ctypes
 import os
 import platform
 from collections.abc import Iterator
+from importlib.util import find_spec
 
-from jaxspeech.ops.backend import is_cpu
-
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -2, -3, -4  # `mallopt`'s names.
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8  # `mallopt`'s names.
 # Where glibc's own thresholds end up, which stop adapting once any is set.
-_USUAL = {_TRIM_THRESHOLD: 1 << 26, _TOP_PAD: 1 << 17, _MMAP_THRESHOLD: 1 << 25, _MMAP_MAX: 1 << 16}
-_KEEPING = _USUAL | {_TRIM_THRESHOLD: 2**31 - 1, _TOP_PAD: 1 << 26, _MMAP_MAX: 0}
+_USUAL = {_TRIM_THRESHOLD: 1 << 26, _MMAP_THRESHOLD: 1 << 25, _MMAP_MAX: 1 << 16}
+_KEEPING = _USUAL | {_TRIM_THRESHOLD: 2**31 - 1, _MMAP_MAX: 0, _ARENA_MAX: 1}
 
 
 @contextlib.contextmanager
 def reusing_memory() -> Iterator[None]:
-    """XLA allocates each step's working memory anew, and glibc gives such large blocks back to the
-    system at once. Mapping them again takes a fifth of the step."""
+    """Spares each step from mapping its working memory again, which takes a fifth of its time.
+
+    XLA allocates that anew for each step, and glibc gives such large blocks back to the system at
+    once. Only the main arena can keep them, so this must come before JAX starts its threads.
+    """
     is_tuned = any(name.startswith("MALLOC_") for name in os.environ)
-    if is_tuned or not is_cpu() or platform.libc_ver()[0] != "glibc":
+    if is_tuned or _may_accelerate() or platform.libc_ver()[0] != "glibc":
         yield
         return
     library = ctypes.CDLL(None)
@@ -30,3 +32,9 @@ def reusing_memory() -> Iterator[None]:
     finally:
         for setting in _USUAL.items():
             library.mallopt(*setting)
+
+
+def _may_accelerate() -> bool:
+    """Asking JAX would start it."""
+    plugins = filter(find_spec, ("jax_plugins", "libtpu"))
+    return os.environ.get("JAX_PLATFORMS") != "cpu" and any(plugins)

@@ -70,9 +70,13 @@ class Checkpoints:
     def save(self, step: int, state: TrainState, then: Callable[[], None]) -> None:
         """Copies the state to the host and returns. Writing and `then` follow in the background."""
         self.wait()
-        manager = self._manager or ocp.CheckpointManager(self._folder, options=self._options)
-        self._manager = manager
-        manager.save(step, args=ocp.args.StandardSave(_saved_part(state)), force=True)
+        # Weights hardly compress, and trying takes longer than writing them.
+        self._manager = manager = self._manager or ocp.CheckpointManager(
+            self._folder,
+            options=self._options,
+            item_handlers=ocp.PyTreeCheckpointHandler(use_compression=False),
+        )
+        manager.save(step, args=ocp.args.PyTreeSave(_saved_part(state)), force=True)
 
         def finish() -> None:
             try:

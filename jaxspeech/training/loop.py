@@ -34,6 +34,7 @@ _PROFILED_STEPS = 5
 _MOST_STAND_INS = 256  # Training clips that validate, where none is held out.
 
 
+@reusing_memory()
 def train(recipe: Recipe) -> None:
     """Trains up to `train.steps`, resuming the run in `run_dir` if there is one.
 
@@ -44,7 +45,6 @@ def train(recipe: Recipe) -> None:
     with contextlib.ExitStack() as stack, cluster.failing_fast():
         cluster.on_leader(lambda: stack.enter_context(RunFolder(recipe.run_folder).locked()))
         trainer = Trainer(recipe, layout)
-        stack.enter_context(reusing_memory())
         interrupt = stack.enter_context(deferred_interrupts())
         stack.callback(trainer.checkpoints.close)
         start, state = trainer.resume_or_start()

@@ -15,7 +15,7 @@ from jaxspeech.layers.linear import Affine, torch_uniform
 from jaxspeech.layers.remat import keeping
 from jaxspeech.ops.activations import gated_halves
 from jaxspeech.ops.convolution import Kernel, convolve, prepare_kernel
-from jaxspeech.ops.fusion import compute_once
+from jaxspeech.ops.fusion import compute_once, read_once
 from jaxspeech.ops.masks import zero_padding
 from jaxspeech.ops.precision import Precision, compute_dtype
 
@@ -98,7 +98,7 @@ class ResidualStack(nn.Module):
         @functools.partial(jax.checkpoint, prevent_cse=False, policy=keeping("mixed", self.remat))
         def run_cycle(carry: tuple[Array, Array], cycle: Any) -> tuple[tuple[Array, Array], None]:
             hidden, skips = carry
-            for i, (params, own_time) in enumerate(cycle):
+            for i, (params, own_time) in enumerate(read_once(cycle)):
                 layer = _stage(params, self.precision, reused=False)
                 projected = layer.condition(condition, self.precision)
                 residual, skip = _apply(layer, self._dilation(i), hidden, own_time, projected, mask)

@@ -16,6 +16,7 @@ from jaxspeech.layers.staging import STAGED, stage
 from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.flows import FlowBlock
 from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
+from jaxspeech.ops.fusion import read_once
 from jaxspeech.ops.masks import sequence_mask
 from jaxspeech.ops.squeeze import squeeze, unsqueeze
 from jaxspeech.programs import program
@@ -46,8 +47,11 @@ class Decoder(nn.Module):
         mask = sequence_mask(lengths, x.shape[1])
 
         def run(block: FlowBlock, x: Array, number: Array) -> tuple[Array, Array]:
-            return block(x, dropout.at(number), mask, voice, calibrate)
+            own, _ = read_once((dropout.at(number), x[0, 0]))
+            return block(x, own, mask, voice, calibrate)
 
+        if not (calibrate or self.is_initializing()):
+            run = nn.map_variables(run, "params", read_once)
         policy = keeping(WORTH_KEEPING, self.config.remat)
         run_all = nn.scan(
             nn.remat(run, prevent_cse=False, policy=policy),

@@ -16,6 +16,7 @@ from jaxspeech.layers.remat import keeping
 from jaxspeech.models.wavenet.coding import quantise
 from jaxspeech.models.wavenet.config import WaveNetConfig
 from jaxspeech.ops.activations import gated_halves
+from jaxspeech.ops.fusion import read_once
 from jaxspeech.ops.precision import Precision, matmul
 
 
@@ -81,7 +82,7 @@ class Network:
 
         @functools.partial(jax.checkpoint, prevent_cse=False, policy=policy)
         def run(carry: tuple[Array, Array], own: Any) -> tuple[tuple[Array, Array], None]:
-            (x, skips), (layer, dilation, voice) = carry, own
+            (x, skips), (layer, dilation, voice) = carry, read_once(own)
             padded = jnp.pad(x, ((longest, 0), (0, 0), (0, 0)))
             lags = range(sizes.filter_size - 1, 0, -1)
             taps = [lax.dynamic_slice_in_dim(padded, longest - n * dilation, time) for n in lags]
