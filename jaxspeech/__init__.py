@@ -26,8 +26,9 @@ if TYPE_CHECKING:
     from jaxspeech.models.wavenet.model import WaveNetModel
     from jaxspeech.models.wavenet.module import WaveNet
     from jaxspeech.ops.alignment import generate_path, maximum_path
+    from jaxspeech.training.interactive import train
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "DiT",
     "DiTConfig",
@@ -55,6 +56,7 @@ __all__ = [
     "sampling",
     "speak",
     "text",
+    "train",
 ]
 
 _HOMES = {
@@ -81,6 +83,7 @@ _HOMES = {
     "load": "models.loading",
     "maximum_path": "ops.alignment",
     "speak": "models.speaking",
+    "train": "training.interactive",
 }
 
 

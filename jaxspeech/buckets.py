@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-SHORTEST_BUCKET = 16
+SHORTEST_BUCKET = 32
 
 
 def round_up(count: int, step: int) -> int:

@@ -103,8 +103,8 @@ class _Store:
                 return pickle.loads(content[32:])
         value = compute()
         content = pickle.dumps(value)
-        with contextlib.suppress(OSError), storage.staged(path) as draft:
-            draft.write_bytes(hashlib.sha256(content).digest() + content)
+        with contextlib.suppress(OSError):
+            storage.write_bytes(path, hashlib.sha256(content).digest() + content)
         return value
 
     def _compile(self, jitted: Any, arguments: tuple[Any, ...]) -> Any:

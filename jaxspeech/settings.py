@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeVar
 import pydantic
 import yaml
 
+from jaxspeech import limits
 from jaxspeech.errors import ConfigError, suggest
 
 S = TypeVar("S", bound="Settings")
@@ -23,7 +24,13 @@ def _odd(number: int) -> int:
     return number
 
 
-OddInt = Annotated[pydantic.PositiveInt, pydantic.AfterValidator(_odd)]
+# A model's sizes have bounds, so that no file's config can ask for endless time or memory.
+Size = Annotated[int, pydantic.Field(gt=0, le=1 << 16)]
+Offset = Annotated[int, pydantic.Field(ge=0, le=1 << 16)]
+Depth = Annotated[int, pydantic.Field(gt=0, le=256)]
+Rows = Annotated[int, pydantic.Field(gt=0, le=1 << 24)]
+Sizes = Annotated[tuple[Size, ...], pydantic.Field(min_length=1, max_length=16)]
+OddInt = Annotated[Size, pydantic.AfterValidator(_odd)]
 Share = Annotated[float, pydantic.Field(ge=0, lt=1)]
 
 
@@ -99,12 +106,22 @@ def _explain(kind: Any, error: Mapping[str, Any], section: str) -> str:
     return f"{key} is {error['input']!r:.80}. {error['msg']}."
 
 
+def _yaml_children(node: yaml.Node) -> list[yaml.Node]:
+    if isinstance(node, yaml.MappingNode):
+        return [each for pair in node.value for each in pair]
+    return node.value if isinstance(node, yaml.SequenceNode) else []
+
+
 class _Loader(yaml.SafeLoader):
     """Refuses a repeated key, which YAML would let silently replace the first."""
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        limits.check_tree(node, _yaml_children)  # Before its aliases are merged.
+        return super().construct_document(node)
+
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
-        counts = collections.Counter(str(key.value) for key, _ in node.value)
+        counts = collections.Counter(key.value for key, _ in node.value if key.id == "scalar")
         for key, count in counts.items():
             if count > 1:
                 raise ValueError(f"the key {key} stands twice in one section. Remove one.")
@@ -114,9 +131,15 @@ class _Loader(yaml.SafeLoader):
 def read_mapping(path: Path) -> dict[str, Any]:
     """Reads a YAML or JSON file whose top level is keys and values."""
     try:
-        content = path.read_bytes()
-        is_json = path.suffix.lower() == ".json"
-        values = json.loads(content) if is_json else yaml.load(content, _Loader)
+        kind = "json" if path.suffix.lower() == ".json" else "yaml"
+        with path.open("rb") as file:
+            content = file.read(limits.MOST_CONFIG_BYTES[kind] + 1)
+        if len(content) > limits.MOST_CONFIG_BYTES[kind]:
+            raise ValueError(
+                f"a config may have {limits.MOST_CONFIG_BYTES[kind] >> 20} MB at most."
+            )
+        values = json.loads(content) if kind == "json" else yaml.load(content, _Loader)
+        limits.check_tree(values)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigError(f"{path} cannot be read: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict):

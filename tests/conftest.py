@@ -1,14 +1,19 @@
 import os
+import shutil
 import tempfile
 
-_cache = tempfile.TemporaryDirectory()  # So that no test reads or fills the user's.
-os.environ["JAX_COMPILATION_CACHE_DIR"] = _cache.name
+# So that no test reads or fills the user's cache.
+os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="jaxspeech-tests-")
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"  # Before JAX starts, so that sharding is always exercised.
 
 import pytest
 
 from jaxspeech.cli import main
 from tests.helpers import DiffusionReference, Reference
+
+
+def pytest_unconfigure():
+    shutil.rmtree(os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

@@ -44,18 +44,17 @@ def vits(model):
 @pytest.mark.parametrize(
     "source, output, bound",
     [
-        ("sovits_diffusion/model_2000.pt", diffusion, 1),
-        ("glow_tts/G_1.pth", glow_tts, 1),
-        ("reflow/model.ckpt", reflow, 1),
-        ("wavenet_mog/step-100.pdparams", wavenet, 1),
-        ("hifigan/g_00000001", hifigan, 1),
-        ("hubert", hubert, 1),
-        ("piper/voice.onnx", vits, 1),
+        ("sovits_diffusion/model_2000.pt", diffusion, 0.01),
+        ("glow_tts/G_1.pth", glow_tts, 0.01),
+        ("reflow/model.ckpt", reflow, 0.01),
+        ("wavenet_mog/step-100.pdparams", wavenet, 0.01),
+        ("hifigan/g_00000001", hifigan, 0.03),
+        ("hubert", hubert, 0.03),
+        ("piper/voice.onnx", vits, 0.015),
     ],
 )
 def test_bfloat16_stays_near_float32(source, output, bound):
     model = jaxspeech.load(DATA / source)
     exact, rough = output(model), output(model.with_precision("bfloat16"))
     assert rough.dtype == np.float32
-    print("ERR", source, np.linalg.norm(rough - exact) / np.linalg.norm(exact))
     assert 0 < np.linalg.norm(rough - exact) / np.linalg.norm(exact) < bound

@@ -2,12 +2,14 @@
 
 import contextlib
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
 import soxr
 
 from jaxspeech.errors import InputError
+from jaxspeech.limits import MOST_ARRAY_BYTES, MOST_AUDIO_SECONDS
 from jaxspeech.storage import StrPath, staged
 
 # soundfile's names for its formats, and the other suffixes that those formats go by.
@@ -22,8 +24,14 @@ def read_audio(path: StrPath, sample_rate: int) -> np.ndarray:
     """Reads any format that soundfile does, as mono float32 `[samples]` at `sample_rate`."""
     with Path(path).open("rb") as file:
         try:
-            channels, rate = soundfile.read(file, dtype="float32", always_2d=True)
-        except (soundfile.LibsndfileError, TypeError) as error:
+            with soundfile.SoundFile(file) as sound:
+                if sound.frames > MOST_AUDIO_SECONDS * (rate := sound.samplerate):
+                    raise InputError(
+                        f"{path} does not say how long it is, or lasts over "
+                        f"{MOST_AUDIO_SECONDS // 3600} hours. Export it again, or cut it up."
+                    )
+                channels = sound.read(sound.frames, dtype="float32", always_2d=True)
+        except (soundfile.LibsndfileError, TypeError, MemoryError) as error:
             reason = getattr(error, "error_string", str(error)).rstrip(".")
             raise InputError(
                 f"{path} cannot be read as audio ({reason}). Save it as WAV, FLAC, OGG or MP3."
@@ -50,8 +58,13 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
     """The arrays of a `.npz` file, by name."""
     # A damaged archive raises whatever its decompressor does.
     with path.open("rb") as file, contextlib.suppress(Exception):
-        return {name: np.asarray(array) for name, array in np.load(file).items()}
-    raise InputError(f"{path} is not a whole .npz file of numbers. Write it with np.savez.")
+        archive = np.load(file)
+        if sum(entry.file_size for entry in archive.zip.infolist()) <= MOST_ARRAY_BYTES:
+            return {name: np.asarray(array) for name, array in archive.items()}
+    raise InputError(
+        f"{path} is not a whole .npz file of up to {MOST_ARRAY_BYTES >> 30} GB of numbers. "
+        "Write it with np.savez."
+    )
 
 
 def read_mel(path: Path, bins: int, *, square_is_transposed: bool = False) -> np.ndarray:
@@ -76,13 +89,16 @@ def check_writable_format(path: Path) -> None:
         raise InputError(f"cannot tell an audio format from the name {path}. End it in .wav.")
 
 
+def encode_audio(file: Path | BinaryIO, audio: np.ndarray, sample_rate: int, format: str) -> None:
+    soundfile.write(file, audio / np.abs(audio).max(initial=1.0), sample_rate, format=format)
+
+
 def write_audio(path: StrPath, audio: np.ndarray, sample_rate: int) -> None:
     """Writes `[samples]` in the format that the suffix names, turned down if it would clip."""
     path = Path(path)
     check_writable_format(path)
     with staged(path) as draft:
         try:
-            peak = np.abs(audio).max(initial=1.0)
-            soundfile.write(draft, audio / peak, sample_rate, format=path.suffix[1:])
+            encode_audio(draft, audio, sample_rate, path.suffix[1:])
         except (soundfile.LibsndfileError, TypeError) as error:
             raise OSError(f"cannot write {path}: {error}") from None

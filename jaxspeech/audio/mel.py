@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat
 
 from jaxspeech.audio.stft import hann_window, sine_window, stft
 from jaxspeech.buckets import resize
 from jaxspeech.errors import InputError
 from jaxspeech.ops.precision import matmul
 from jaxspeech.programs import program
-from jaxspeech.settings import Settings
+from jaxspeech.settings import Rows, Settings, Size
 
 Mel = TypeVar("Mel", np.ndarray, Array)
 
@@ -27,11 +27,11 @@ _LN10 = math.log(10)
 class MelSpec(Settings):
     """Log magnitudes on Slaney's mel scale. The defaults are those of NSF-HiFiGAN."""
 
-    sample_rate: PositiveInt = 44100
-    n_fft: PositiveInt = 2048
-    window: PositiveInt = 2048
-    hop: PositiveInt = 512
-    bins: PositiveInt = 128
+    sample_rate: Rows = 44100
+    n_fft: Size = 2048
+    window: Size = 2048
+    hop: Size = 512
+    bins: Size = 128
     fmin: NonNegativeFloat = 40.0
     fmax: PositiveFloat = 16000.0
     floor: PositiveFloat = 1e-5
@@ -43,6 +43,8 @@ class MelSpec(Settings):
     lws: bool = False  # The lws package's window, with frame i starting at sample i * hop.
 
     def __post_init__(self) -> None:
+        if self.bins * self.n_fft > 1 << 26:
+            raise ValueError(f"{self.bins} bins of an FFT of {self.n_fft} are beyond any real mel.")
         if not self.hop <= self.window <= self.n_fft:
             raise ValueError(
                 f"hop ({self.hop}), window ({self.window}) and n_fft ({self.n_fft}) "

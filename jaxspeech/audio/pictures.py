@@ -1,55 +1,85 @@
-"""Drawing mel spectrograms, latents and alignments."""
+"""Matplotlib figures of mel spectrograms, pitch, alignments and latents."""
 
+import functools
+import io
 import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxspeech.audio.mel import MelSpec, band_edges
-from jaxspeech.storage import staged
 
 _PANEL_INCHES = 11, 2.6
 
-
-def draw_mels(path: Path, mels: Mapping[str, np.ndarray], spec: MelSpec) -> None:
-    """Saves titled `[frames, bins]` mels one above the other, on the first one's colour scale."""
-    figure, panels = _figure(len(mels))
-    image = _show_mels(panels, mels, spec)
-    figure.colorbar(image, ax=panels, label="log magnitude", pad=0.01)
-    _save(figure, path)
+Words = Sequence[tuple[str, slice]]
+"""Each word, and where it stands among the tokens."""
 
 
-def draw_latents(path: Path, latents: Mapping[str, np.ndarray]) -> None:
-    """As `draw_mels`, for `[positions, channels]` of unknown meaning."""
+class Alignment(NamedTuple):
+    seconds: np.ndarray  # [tokens]: how long each one lasts
+    words: Words = ()
+
+    @classmethod
+    def of_frames(cls, durations: np.ndarray, spec: MelSpec, words: Words) -> "Alignment":
+        return cls(durations * spec.hop / spec.sample_rate, words)
+
+
+def mel_figure(
+    mels: Mapping[str, np.ndarray],
+    spec: MelSpec,
+    f0: np.ndarray | None = None,
+    alignment: Alignment | None = None,
+) -> Any:
+    """Titled `[frames, bins]` mels one above the other, on the first one's colour scale.
+
+    The first is drawn with its `[frames]` pitch, which is 0 where unvoiced, and its alignment.
+    """
+    figure, panels = _figure(len(mels) + bool(alignment))
+    first, below = panels[-len(mels)], panels[-len(mels) :]
+    figure.colorbar(_show_mels(below, mels, spec), ax=below, label="log magnitude", pad=0.01)
+    if f0 is not None:
+        times = (np.arange(len(f0)) + 0.5) * spec.hop / spec.sample_rate
+        first.plot(times, np.where(f0 > 0, _row_of(f0, spec), np.nan), color="cyan", label="pitch")
+        first.legend(loc="upper right")
+    if alignment:
+        _show_alignment(panels[0], first, alignment)
+    return figure
+
+
+def latent_figure(latents: Mapping[str, np.ndarray]) -> Any:
+    """As `mel_figure`, for `[positions, channels]` of unknown meaning."""
     figure, panels = _figure(len(latents))
     bound = np.abs(next(iter(latents.values()))).max()
     for panel, (title, latent) in zip(panels, latents.items(), strict=True):
-        panel.imshow(latent.T, origin="lower", aspect="auto", cmap="RdBu", vmin=-bound, vmax=bound)
+        image = panel.imshow(
+            latent.T, origin="lower", aspect="auto", cmap="RdBu", vmin=-bound, vmax=bound
+        )
         panel.set(title=title, ylabel="channel")
+        panel.locator_params(integer=True)
     panels[-1].set_xlabel("position")
-    _save(figure, path)
+    figure.colorbar(image, ax=panels, pad=0.01)
+    return figure
 
 
-def draw_alignment(
-    path: Path,
-    mels: Mapping[str, np.ndarray],
-    spec: MelSpec,
-    durations: np.ndarray,
-    words: Sequence[tuple[str, slice]],
-) -> None:
-    """Saves the path that `[tokens]` durations make, with its words, above the titled mels."""
-    figure, (top, *panels) = _figure(len(mels) + 1)
-    _show_mels(panels, mels, spec)
-    edges = np.cumsum([0, *durations]) * spec.hop / spec.sample_rate
-    top.stairs(np.arange(len(durations)), edges, baseline=None, linewidth=1.5)
-    top.set(title="alignment", ylabel="token", ylim=(-1, 1.45 * len(durations)))
-    for word, tokens in words:
+def encode_figure(figure: Any) -> bytes:
+    """As a PNG."""
+    with warnings.catch_warnings():
+        # Matplotlib's font lacks many scripts. Their letters show as boxes, which says enough.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(file := io.BytesIO(), format="png")
+    return file.getvalue()
+
+
+def _show_alignment(panel: Any, of_mel: Any, alignment: Alignment) -> None:
+    count, edges = len(alignment.seconds), np.cumsum([0, *alignment.seconds])
+    panel.stairs(np.arange(count), edges, baseline=None, linewidth=1.5)
+    panel.set(title="alignment", ylabel="token", ylim=(-1, 1.45 * count))
+    for word, tokens in alignment.words:
         start, stop = edges[tokens.start], edges[tokens.stop]
-        top.text(
+        panel.text(
             (start + stop) / 2,
-            tokens.stop + 0.03 * len(durations),
+            tokens.stop + 0.03 * count,
             word[:16],
             rotation=90,
             horizontalalignment="center",
@@ -57,16 +87,24 @@ def draw_alignment(
             parse_math=False,
             clip_on=True,
         )
-        panels[0].axvline(start, color="white", linewidth=0.6)
-    _save(figure, path)
+        of_mel.axvline(start, color="white", linewidth=0.6)
+
+
+def _row_of(hz: Any, spec: MelSpec) -> np.ndarray:
+    return np.interp(hz, band_edges(spec)[1:-1], np.arange(spec.bins))
+
+
+@functools.cache
+def _figure_type() -> Any:
+    from matplotlib.figure import Figure  # Slow to import, and only pictures need it.
+
+    # A plain figure shows itself in a notebook only once pyplot is in use.
+    return type("Figure", (Figure,), {"_repr_png_": encode_figure})
 
 
 def _figure(rows: int) -> tuple[Any, Any]:
-    # Slow to import, and only pictures need it.
-    from matplotlib.figure import Figure
-
     width, height = _PANEL_INCHES
-    figure = Figure(figsize=(width, height * rows), layout="constrained")
+    figure = _figure_type()(figsize=(width, height * rows), layout="constrained")
     return figure, figure.subplots(rows, sharex=True, squeeze=False)[:, 0]
 
 
@@ -85,14 +123,7 @@ def _show_mels(panels: Sequence[Any], mels: Mapping[str, np.ndarray], spec: MelS
             extent=(0, len(mel) * frame, -0.5, spec.bins - 0.5),
         )
         panel.set_title(title, parse_math=False)
-        panel.set_yticks(np.interp(ticks, centres, np.arange(spec.bins)), map(str, ticks))
+        panel.set_yticks(_row_of(ticks, spec), map(str, ticks))
         panel.set_ylabel("Hz")
     panels[-1].set(xlabel="seconds", xlim=(0, max(map(len, mels.values())) * frame))
     return image
-
-
-def _save(figure: Any, path: Path) -> None:
-    with staged(path) as draft, warnings.catch_warnings():
-        # Matplotlib's font lacks many scripts. Their letters show as boxes, which says enough.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(draft)

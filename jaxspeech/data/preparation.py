@@ -9,14 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tqdm.auto import tqdm
-
 from jaxspeech import locking, storage
 from jaxspeech.data import shards
 from jaxspeech.data.corpus import LISTING, Recording
 from jaxspeech.data.extraction import Extract, extract_all
 from jaxspeech.data.store import DERIVED, INDEX, LARGE, Clip, Features, FeatureStore, write_index
 from jaxspeech.errors import InputError
+from jaxspeech.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -151,7 +150,7 @@ def _fill(
 
     def readable() -> Iterator[tuple[str, Features]]:
         results = extract_all([wanted[key] for key in missing], extract, workers)
-        bar = tqdm(results, "features", len(missing), unit="clip", disable=None, leave=False)
+        bar = Progress(results, "features", len(missing), unit="clip")
         for key, result in zip(missing, bar, strict=True):
             if isinstance(result, InputError):
                 failures.append(result)

@@ -14,6 +14,7 @@ from jaxspeech.errors import CheckpointError, InputError
 from jaxspeech.interop import torch_file
 from jaxspeech.interop.onnx_file import read_onnx
 from jaxspeech.interop.pickles import unpickle
+from jaxspeech.limits import check_tree
 
 
 def read_weights_file(path: Path) -> Any:
@@ -45,8 +46,13 @@ def read_weights_file(path: Path) -> Any:
         except Exception as error:  # A damaged pickle can raise anything at all.
             raise CheckpointError(
                 f"{path} is truncated, damaged or not a checkpoint "
-                f"({str(error) or 'it ends early':.200}). Copy or download it again."
+                f"({_reason(error):.200}). Copy or download it again."
             ) from None
+
+
+def _reason(error: Exception) -> str:
+    """A key that was not found comes from the file, and may be too large to print."""
+    return "it is inconsistent" if isinstance(error, LookupError) else str(error) or "it ends early"
 
 
 def read_npy(path: Path) -> Any:
@@ -55,7 +61,8 @@ def read_npy(path: Path) -> Any:
         is_first_version = npy.read_magic(file) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
         if read_header(file)[2].hasobject:
-            return unpickle(file).objects
+            check_tree(objects := unpickle(file).objects)
+            return objects
         return np.array(np.load(path, mmap_mode="r"))
     raise InputError(f"{path} is not a whole .npy file. Compute it again.")
 

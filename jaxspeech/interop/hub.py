@@ -5,10 +5,9 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from tqdm.auto import tqdm
-
 from jaxspeech.errors import CheckpointError, InputError
 from jaxspeech.extras import require
+from jaxspeech.progress import Progress
 
 HUB, PIPER = "hf://", "piper:"
 TRANSFORMERS_WEIGHTS = "model.safetensors", "pytorch_model.bin"  # In order of preference.
@@ -17,13 +16,9 @@ _BESIDE_A_FILE = "config.json", "config.yaml", "hparams.json"
 _IN_A_FOLDER = "model.json", "weights.safetensors", "dictionary.txt", "durations/*", "config.json"
 
 
-class _Progress(tqdm):
-    """Shows only on a terminal, and not for what is in the cache already."""
-
+class _Progress(Progress):
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        options.pop("name", None)
-        options.update(disable=None, leave=False, delay=1)
-        super().__init__(*arguments, **options)
+        super().__init__(*arguments, **options | {"delay": 1})  # So none for what is cached.
 
 
 def is_on_hub(source: object) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from jaxspeech.errors import CheckpointError
 from jaxspeech.extras import require
+from jaxspeech.limits import MOST_EXPANSION
 
 
 def read_onnx(path: Path) -> dict[str, Any]:
@@ -40,4 +41,6 @@ def read_onnx(path: Path) -> dict[str, Any]:
                 sizes = {each.name: each.ints[0] for each in node.attribute if each.ints}
                 convolutions[name] = sizes.get("strides", 1), sizes.get("dilations", 1)
             tensors[name] = stored[source]
+    if sum(x.nbytes for x in tensors.values()) > MOST_EXPANSION * path.stat().st_size:
+        raise CheckpointError(f"{path} claims far more weights than it holds. Download it again.")
     return {"state_dict": tensors, "convolutions": convolutions}

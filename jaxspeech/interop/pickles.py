@@ -1,16 +1,21 @@
 """Unpickling that runs nothing from the file.
 
 A pickle acts only through the names that it imports. Here a few names get small builders of plain
-data, and every other name gets an inert placeholder.
+data, and every other name gets an inert placeholder. What it may allocate and nest is metered.
 """
 
 import collections
 import math
+import os
 import pickle
+import re
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
+
+from jaxspeech.limits import MOST_EXPANSION, MOST_NESTING, check_claim, check_tree
 
 
 class Placeholder:
@@ -32,13 +37,21 @@ class _DType:
     """A NumPy dtype, kept as text so that the file never sets a real one's internals."""
 
     def __init__(self, code: str, *flags: Any) -> None:
-        self.code = code
+        self.code, self.order = code, ""
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.code = state[1] + self.code
+        self.order = state[1]
 
     def numeric(self) -> np.dtype | None:
-        return np.dtype(self.code) if self.code.lstrip("<>|=")[:1] in "biuf" else None
+        text = "".join([self.order, self.code])
+        return np.dtype(text) if re.fullmatch(r"[<>|=]?[biuf][0-9]{1,2}", text) else None
+
+
+def sizes(numbers: Any) -> tuple[int, ...]:
+    """A shape or strides. Arithmetic on anything else from a file could allocate without bound."""
+    if len(numbers) > 64 or not all(type(n) is int and 0 <= n < 1 << 48 for n in numbers):
+        raise ValueError("an array has an impossible size")
+    return tuple(numbers)
 
 
 class _Array(np.ndarray):
@@ -48,6 +61,7 @@ class _Array(np.ndarray):
 
     def __setstate__(self, state: Any) -> None:
         _, shape, described, fortran_order, data = state
+        shape = sizes(shape)
         if (dtype := described.numeric()) is None:
             self.objects = _nested(data, shape) if isinstance(data, list) else None
             return
@@ -55,7 +69,7 @@ class _Array(np.ndarray):
             data = data.encode(errors="surrogateescape")
         if math.prod(shape) * dtype.itemsize != len(data):
             raise ValueError(f"an array of shape {shape} holds {len(data)} bytes")
-        checked: Any = 1, tuple(shape), dtype, bool(fortran_order), bytes(data)
+        checked: Any = 1, shape, dtype, bool(fortran_order), bytes(data)
         super().__setstate__(checked)
 
 
@@ -71,7 +85,7 @@ def _nested(items: list[Any], shape: tuple[int, ...]) -> Any:
 def _array_from_buffer(data: bytes, described: _DType, shape: Any, order: Any) -> Any:
     if (dtype := described.numeric()) is None:
         return Placeholder()
-    return np.frombuffer(data, dtype).reshape(shape, order=order)
+    return np.frombuffer(data, dtype).reshape(sizes(shape), order=order)
 
 
 def _scalar(described: _DType, data: bytes) -> Any:
@@ -90,25 +104,85 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
 }
 
 
+_STEP_BYTES, _CLASS_BYTES = 100, 2000  # About the most that one instruction or one name takes.
+_LEAST_BUDGET = 1 << 28
+_CALLS = pickle.REDUCE + pickle.BUILD + pickle.NEWOBJ + pickle.NEWOBJ_EX + pickle.OBJ + pickle.INST
+_TUPLES = pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3 + pickle.FROZENSET
+_MOST_IN_A_TUPLE = 1 << 16
+
+
+def _metered(code: int, load: Callable[[Any], None]) -> Callable[[Any], None]:
+    def run(self: Any) -> None:
+        load(self)
+        self.spend(_STEP_BYTES + (_bytes_of(self.stack[-1]) if code in _CALLS else 0))
+        if code in _TUPLES:
+            self.weigh(self.stack[-1])
+
+    return run
+
+
+def _bytes_of(value: Any) -> int:
+    return value.nbytes if isinstance(value, np.ndarray) else sys.getsizeof(value)
+
+
 # The pure-Python unpickler: the C one allocates whatever memo size a damaged file asks for.
 class _Unpickler(pickle._Unpickler):
-    builders: Mapping[str, Callable[..., Any]]
+    def __init__(self, file: BinaryIO, builders: Mapping[str, Any], file_size: int) -> None:
+        super().__init__(file, encoding="utf-8", errors="surrogateescape")
+        self._builders, self._size, self._weights = builders, file_size, dict[int, Any]()
+        self._budget = max(MOST_EXPANSION * file_size, _LEAST_BUDGET)
 
     def find_class(self, module: str, name: str) -> Any:
+        self.spend(_CLASS_BYTES + len(module) + len(name))
         # Each answer is a new object, because a pickle may go on to set attributes on it.
-        if (builder := self.builders.get(f"{module}.{name}")) is not None:
+        if (builder := self._builders.get(f"{module}.{name}")) is not None:
             return lambda *args: builder(*args)
         return type(name, (Placeholder,), {})
+
+    def spend(self, size: int) -> None:
+        self._budget -= size
+        if self._budget < 0:
+            raise ValueError(f"it claims far more memory than its {self._size:,} bytes can fill")
+
+    def weigh(self, value: Any) -> None:
+        """Hashing a tuple follows it all the way down, and nothing stops that in time."""
+        parts = [self._weights.get(id(each), (1, 0, None)) for each in value]
+        count, depth = (
+            1 + sum(part[0] for part in parts),
+            1 + max((part[1] for part in parts), default=0),
+        )
+        if depth > MOST_NESTING or (depth > 1 and count > _MOST_IN_A_TUPLE + len(value)):
+            raise ValueError("it nests tuples too deeply")
+        self._weights[id(value)] = count, depth, value  # Kept alive, so that its id stays its own.
+
+    def _load_bytearray(self: Any) -> None:
+        """The usual way allocates the stated length first."""
+        length = int.from_bytes(self.read(8), "little")
+        self.spend(length)
+        self.append(bytearray(self.read(length)))
+
+    dispatch = {  # noqa: RUF012
+        code: _metered(code, load)
+        for code, load in (
+            pickle._Unpickler.dispatch | {pickle.BYTEARRAY8[0]: _load_bytearray}
+        ).items()
+    }
 
 
 def unpickle(
     file: BinaryIO,
     builders: Mapping[str, Callable[..., Any]] | None = None,
     persistent_load: Callable[[Any], Any] | None = None,
+    file_size: int | None = None,
 ) -> Any:
-    """Reads one pickle of plain data and NumPy arrays, with extra `builders` by dotted name."""
-    unpickler = _Unpickler(file, encoding="utf-8", errors="surrogateescape")
-    unpickler.builders = {**_BUILDERS, **(builders or {})}
+    """Reads one pickle of plain data and NumPy arrays, with extra `builders` by dotted name.
+
+    `file_size` is that of the whole checkpoint, where the pickle is only a part of it.
+    """
+    size = os.fstat(file.fileno()).st_size if file_size is None else file_size
+    unpickler = _Unpickler(file, {**_BUILDERS, **(builders or {})}, size)
     if persistent_load:
         unpickler.persistent_load = persistent_load  # type: ignore[method-assign, assignment]
-    return unpickler.load()
+    content = unpickler.load()
+    check_claim(check_tree(content), size)
+    return content

@@ -9,13 +9,11 @@ from typing import Any, BinaryIO
 import ml_dtypes
 import numpy as np
 
-from jaxspeech.interop.pickles import Placeholder, unpickle
+from jaxspeech.interop.pickles import Placeholder, sizes, unpickle
+from jaxspeech.limits import check_claim
 
 LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 
-# How much more than its own size a file may make us allocate: zip compression, repeating strides.
-_MAX_EXPANSION = 16
-_ALWAYS_ALLOWED_BYTES = 1 << 24
 
 _DTYPES: dict[str, Any] = {
     "DoubleStorage": np.float64,
@@ -36,7 +34,7 @@ _DTYPES: dict[str, Any] = {
 def read_zip(file: BinaryIO, file_size: int) -> Any:
     """Reads the zip layout, the default since PyTorch 1.6."""
     with zipfile.ZipFile(file) as archive:
-        _check_claim(sum(entry.file_size for entry in archive.infolist()), file_size)
+        check_claim(sum(entry.file_size for entry in archive.infolist()), file_size)
         index = next((name for name in archive.namelist() if name.endswith("/data.pkl")), None)
         if index is None:
             raise ValueError("it is a zip archive, but not one that torch.save wrote")
@@ -87,14 +85,15 @@ def _read_tensors(
         if reference[0] != "storage":
             return Placeholder()
         _, kind, key, _device, count, *_ = reference
+        key, (count,) = str.__str__(key), sizes([count])
         if key not in storages:
             dtype = np.dtype(_DTYPES.get(kind.__name__, np.uint8))
             storages[key] = new_storage(key, dtype, count)
         return storages[key]
 
     def view(storage: Any, offset: int, shape: Any, strides: Any, *_: Any) -> np.ndarray:
-        size = storage.itemsize
-        _check_claim(math.prod(shape) * size, file_size)
+        size, (offset,), shape, strides = storage.itemsize, *map(sizes, ([offset], shape, strides))
+        check_claim(math.prod(shape) * size, file_size)
         if 0 in shape:
             return np.empty(shape, storage.dtype)
         # This constructor, unlike as_strided, refuses a view that leaves its buffer.
@@ -108,9 +107,4 @@ def _read_tensors(
         "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,
         "torch._tensor._rebuild_from_type_v2": lambda rebuild, _, args, __: rebuild(*args),
     }
-    return unpickle(file, builders, find_storage), storages
-
-
-def _check_claim(claimed: int, file_size: int) -> None:
-    if claimed > max(_MAX_EXPANSION * file_size, _ALWAYS_ALLOWED_BYTES):
-        raise ValueError(f"it claims {claimed:,} bytes of data but has only {file_size:,}")
+    return unpickle(file, builders, find_storage, file_size), storages

@@ -7,7 +7,6 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
-from pydantic import NonNegativeInt, PositiveInt
 
 from jaxspeech.layers.convolution import Conv
 from jaxspeech.layers.linear import Dense
@@ -17,17 +16,17 @@ from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
 from jaxspeech.ops.masks import zero_padding
 from jaxspeech.ops.precision import Precision, matmul
 from jaxspeech.ops.rotary import rotate
-from jaxspeech.settings import OddInt, Settings, Share
+from jaxspeech.settings import Depth, OddInt, Offset, Settings, Share, Size
 
 
 class EncoderConfig(Settings):
-    channels: PositiveInt = 192
-    layers: PositiveInt = 6
-    heads: PositiveInt = 2
-    filter_channels: PositiveInt = 768
+    channels: Size = 192
+    layers: Depth = 6
+    heads: Size = 2
+    filter_channels: Size = 768
     kernel_size: OddInt = 3
-    window: NonNegativeInt | None = 4  # Offsets up to this have a learned position.
-    reach: NonNegativeInt | None = None  # Offsets beyond this are not attended to.
+    window: Offset | None = 4  # Offsets up to this have a learned position.
+    reach: Offset | None = None  # Offsets beyond this are not attended to.
     rotary: bool = False
     dropout: Share = 0.1
 

@@ -12,6 +12,7 @@ import jax
 from jax import Array
 from pydantic import AfterValidator, Field
 
+from jaxspeech import notebook
 from jaxspeech.errors import InputError, some_of
 from jaxspeech.models import folder
 from jaxspeech.ops.precision import Precision
@@ -99,10 +100,20 @@ class Model(abc.ABC, Generic[Config]):
             )
 
     def describe(self) -> str:
+        return aligned(self._summary())
+
+    def _summary(self) -> dict[str, str]:
         count = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(self.params))
         facts = {"family": self.config.family, "parameters": f"{count:,}"} | self.facts()
-        facts["precision"] = self.config.precision
-        return "\n".join(f"{label:<11} {fact}" for label, fact in facts.items())
+        return facts | {"precision": self.config.precision}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}\n{self.describe()}"
+
+    def _repr_html_(self) -> str:
+        return notebook.table(type(self).__name__, self._summary())
+
+
+def aligned(facts: Mapping[str, str]) -> str:
+    """A line for each label."""
+    return "\n".join(f"{label:<11} {fact}" for label, fact in facts.items())

@@ -7,15 +7,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from jaxspeech.audio.mel import MelSpec
 from jaxspeech.buckets import stack_padded
 from jaxspeech.errors import InputError
 from jaxspeech.models import inputs
 from jaxspeech.models.base import Config, Model
-from jaxspeech.models.vocoder import AudioResult, Vocoder, check_vocoder, make_audible
+from jaxspeech.models.results import AudioResult
+from jaxspeech.models.vocoder import Vocoder, check_vocoder, make_audible
 from jaxspeech.ops.windows import rows_at_once
+from jaxspeech.progress import Progress
 from jaxspeech.text.sentences import split_sentences
 from jaxspeech.text.tokenizer import Tokens, name_symbols
 
@@ -97,7 +98,7 @@ def speak_each(
     sentences = _sentence_tokens(reader.tokenizer, texts)
 
     places, sounds = list(sentences), []
-    with tqdm(total=len(places), unit="sentence", disable=None, leave=False, delay=1) as progress:
+    with Progress(total=len(places), unit="sentence", delay=1) as progress:
         for first in range(0, len(places), _SENTENCES_AT_ONCE):
             group = places[first : first + _SENTENCES_AT_ONCE]
             seeds = np.array([(seed + number) % 2**32 for _, number in group])

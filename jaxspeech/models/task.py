@@ -27,7 +27,7 @@ Shapes = dict[str, jax.ShapeDtypeStruct]
 class Preview:
     """What a validation lets the user hear and see."""
 
-    draw: Callable[[Path], None]  # Saves the picture.
+    figure: Any  # Matplotlib's.
     audio: np.ndarray | None = None  # [samples]
     sample_rate: int = 0
 

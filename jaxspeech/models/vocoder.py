@@ -15,13 +15,7 @@ from jaxspeech.buckets import resize, round_up, stack_padded
 from jaxspeech.errors import InputError
 from jaxspeech.models import inputs
 from jaxspeech.models.base import Config, Model
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class AudioResult:
-    audio: np.ndarray  # [batch, longest], zero beyond each length
-    lengths: np.ndarray  # [batch], in samples
-    sample_rate: int
+from jaxspeech.models.results import AudioResult
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -2,6 +2,8 @@
 
 schedule = sampling.Schedule.linear(1000)
 mel = sampling.plms(denoiser, noise, condition, schedule.strided_grid(steps=20))
+
+With `trajectory=True` each gives all its states, as `solve` does.
 """
 
 from jaxspeech.sampling.ddpm import ddpm

@@ -21,6 +21,7 @@ def ddpm(
     key: Array | None = None,
     step_noise: Array | None = None,
     clip: bool = True,
+    trajectory: bool = False,
 ) -> Array:
     """DDPM (Ho et al. 2020, arXiv:2006.11239, equations 6 and 7).
 
@@ -54,7 +55,7 @@ def ddpm(
 
     weights = output_weights(grid, "data")
     rows = weights, from_clean, from_x, spread, np.arange(grid.moves), step_noise
-    return solve(denoiser, x, condition, grid.times[:-1], step, None, rows)
+    return solve(denoiser, x, condition, grid.times[:-1], step, None, rows, trajectory)
 
 
 def _is_single(key: Array) -> bool:

@@ -15,7 +15,13 @@ _FEW_MOVES = 10
 
 
 def dpm_solver_singlestep(
-    denoiser: Denoiser, x: Array, condition: Any, grid: Grid, *, form: Form = "noise"
+    denoiser: Denoiser,
+    x: Array,
+    condition: Any,
+    grid: Grid,
+    *,
+    form: Form = "noise",
+    trajectory: bool = False,
 ) -> Array:
     """Third-order DPM-Solver (Lu et al. 2022, arXiv:2206.00927, algorithm 2).
 
@@ -39,11 +45,17 @@ def dpm_solver_singlestep(
         return move(first_x, blended), (first_x, first_output)
 
     rows = moves, output_weights(grid, form), slope, stage == 0
-    return solve(denoiser, x, condition, grid.times[:-1], step, (x, x), rows)
+    return solve(denoiser, x, condition, grid.times[:-1], step, (x, x), rows, trajectory)
 
 
 def dpm_solver_multistep(
-    denoiser: Denoiser, x: Array, condition: Any, grid: Grid, *, form: Form = "data"
+    denoiser: Denoiser,
+    x: Array,
+    condition: Any,
+    grid: Grid,
+    *,
+    form: Form = "data",
+    trajectory: bool = False,
 ) -> Array:
     """Second-order multistep DPM-Solver++ (Lu et al. 2022, arXiv:2211.01095, algorithm 2)."""
     moves = successive_moves(grid, form)
@@ -55,10 +67,12 @@ def dpm_solver_multistep(
         return _predict(x, output, previous, move, slope), output
 
     rows = moves, output_weights(grid, form), slope
-    return solve(denoiser, x, condition, grid.times[:-1], step, jnp.zeros_like(x), rows)
+    return solve(denoiser, x, condition, grid.times[:-1], step, jnp.zeros_like(x), rows, trajectory)
 
 
-def unipc(denoiser: Denoiser, x: Array, condition: Any, grid: Grid) -> Array:
+def unipc(
+    denoiser: Denoiser, x: Array, condition: Any, grid: Grid, *, trajectory: bool = False
+) -> Array:
     """Second-order UniPC with B(h) = e^h - 1 (Zhao et al. 2023, arXiv:2302.04867).
 
     It predicts as the multistep solver does, and the next call's output corrects that move.
@@ -83,7 +97,9 @@ def unipc(denoiser: Denoiser, x: Array, condition: Any, grid: Grid) -> Array:
         return _predict(x, output, previous, move, slope), (output, previous)
 
     rows = moves, output_weights(grid, "data"), slope, corrections
-    return solve(denoiser, x, condition, grid.times[:-1], step, (jnp.zeros_like(x),) * 2, rows)
+    return solve(
+        denoiser, x, condition, grid.times[:-1], step, (jnp.zeros_like(x),) * 2, rows, trajectory
+    )
 
 
 def _extrapolation(moves: Moves, *, last_too: bool) -> np.ndarray:

@@ -41,6 +41,7 @@ def solve(
     step: Callable[[Array, Array, Memory, Row], tuple[Array, Memory]],
     memory: Memory,
     rows: Row,
+    trajectory: bool = False,
 ) -> Array:
     """Calls the denoiser once per time, and lets `step` choose where to call it next.
 
@@ -54,20 +55,21 @@ def solve(
         step: `(x, prediction, memory, row)` to the next `x` and memory. All float32.
         memory: What the solver keeps between calls, at its start.
         rows: A pytree of `[calls, ...]` arrays: each call's coefficients.
+        trajectory: Gives every `x`, `[calls + 1, batch, time, channels]`, and not only the last.
     """
     staged = as_staged(denoiser)
 
-    def call(state: tuple[Array, Memory], inputs: tuple[Any, Row]) -> tuple[Any, None]:
+    def call(state: tuple[Array, Memory], inputs: tuple[Any, Row]) -> tuple[Any, Any]:
         (x, memory), (time, row) = state, inputs
         time = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (len(x), *leaf.shape)), time)
         prediction = staged.predict(x, time, condition).astype(jnp.float32)
-        return step(x, prediction, memory, row), None
+        return step(x, prediction, memory, row), x if trajectory else None
 
     embedded = staged.embed_time(jnp.asarray(times, jnp.float32))
-    (x, _), _ = lax.scan(
+    (x, _), earlier = lax.scan(
         call, jax.tree.map(as_float32, (x, memory)), jax.tree.map(as_float32, (embedded, rows))
     )
-    return x
+    return jnp.concatenate([earlier, x[None]]) if trajectory else x
 
 
 def as_float32(array: Any) -> Array:

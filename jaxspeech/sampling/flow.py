@@ -30,6 +30,7 @@ def reflow(
     *,
     sampler: FlowSampler = "euler",
     sigma_max: float = 1.0,
+    trajectory: bool = False,
 ) -> Array:
     """Follows the flow from time `sigma_max` to 0.
 
@@ -55,4 +56,4 @@ def reflow(
         return start + reach * velocity, (start, end)
 
     rows = size * weights, size * ahead, ahead == 0
-    return solve(denoiser, x, condition, times.clip(0), step, (x, x), rows)
+    return solve(denoiser, x, condition, times.clip(0), step, (x, x), rows, trajectory)

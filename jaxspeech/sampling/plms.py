@@ -22,20 +22,28 @@ _PLMS_BLENDS = np.array(
 )
 
 
-def ddim(denoiser: Denoiser, x: Array, condition: Any, grid: Grid) -> Array:
+def ddim(
+    denoiser: Denoiser, x: Array, condition: Any, grid: Grid, *, trajectory: bool = False
+) -> Array:
     """DDIM (Song et al. 2021, arXiv:2010.02502) from `x` `[batch, time, channels]`."""
 
     def step(x: Array, noise: Array, memory: None, move: Any) -> tuple[Array, None]:
         return move(x, noise), memory
 
-    return solve(denoiser, x, condition, grid.times[:-1], step, None, successive_moves(grid))
+    return solve(
+        denoiser, x, condition, grid.times[:-1], step, None, successive_moves(grid), trajectory
+    )
 
 
-def plms(denoiser: Denoiser, x: Array, condition: Any, grid: Grid) -> Array:
+def plms(
+    denoiser: Denoiser, x: Array, condition: Any, grid: Grid, *, trajectory: bool = False
+) -> Array:
     """PLMS (Liu et al. 2022, arXiv:2202.09778) from `x` `[batch, time, channels]`."""
     start, node, blends, redo = plms_plan(np.arange(grid.moves + 1))
     rows = moves_between(grid, start, start + 1), blends, redo
-    return solve(denoiser, x, condition, grid.times[node], plms_step, plms_memory(x), rows)
+    return solve(
+        denoiser, x, condition, grid.times[node], plms_step, plms_memory(x), rows, trajectory
+    )
 
 
 def plms_plan(call: Any) -> tuple[Any, Any, Any, Any]:

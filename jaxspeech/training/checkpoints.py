@@ -1,10 +1,11 @@
 """Saving and restoring the training state with Orbax."""
 
+import contextlib
 import dataclasses
 import functools
 import logging
 import uuid
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,16 @@ from jaxspeech.training.recipe import TrainConfig
 from jaxspeech.training.step import TrainState
 
 log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def quiet_orbax() -> Iterator[None]:
+    """A save that fails would print a traceback for each array, before our one message."""
+    with contextlib.ExitStack() as restore:
+        for logger in map(logging.getLogger, ("absl", "asyncio")):
+            restore.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        yield
 
 
 @dataclasses.dataclass

@@ -10,6 +10,7 @@ import jax
 from jax.extend.core import jaxprs_in_params
 
 from jaxspeech.buckets import round_up
+from jaxspeech.models.base import aligned
 from jaxspeech.models.task import Task
 from jaxspeech.ops.backend import lowering_for
 from jaxspeech.randomness import row_keys
@@ -97,7 +98,7 @@ class Estimate:
             "arithmetic": f"{self.flops / 1e9:,.1f} GFLOP",
             "collectives": sent or "none",
         }
-        return "\n".join(f"{label:<11} {fact}" for label, fact in facts.items())
+        return aligned(facts)
 
 
 def estimate(task: Task, recipe: Recipe, devices: int) -> Estimate:

@@ -15,6 +15,7 @@ import numpy as np
 
 from jaxspeech import storage
 from jaxspeech.audio.files import write_audio
+from jaxspeech.audio.pictures import encode_figure
 from jaxspeech.models.task import Preview
 from jaxspeech.training.run_folder import METRICS, SAMPLES
 
@@ -63,7 +64,7 @@ class Journal:
         sound, picture = (
             Path(SAMPLES, f"step-{step:08d}-{name:.50}.{end}") for end in ("wav", "png")
         )
-        preview.draw(self._folder / picture)
+        storage.write_bytes(self._folder / picture, encode_figure(preview.figure))
         self._board.add_image(
             "sample", imread(self._folder / picture)[..., :3], step, dataformats="HWC"
         )

@@ -14,7 +14,7 @@ from jaxspeech.errors import CheckpointError
 from jaxspeech.models.base import Params
 from jaxspeech.ops.allocator import reusing_memory
 from jaxspeech.training import cluster
-from jaxspeech.training.checkpoints import Checkpoints
+from jaxspeech.training.checkpoints import Checkpoints, quiet_orbax
 from jaxspeech.training.costs import Utilisation
 from jaxspeech.training.fine_tuning import inherited_params
 from jaxspeech.training.interrupts import deferred_interrupts
@@ -44,6 +44,7 @@ def train(recipe: Recipe) -> None:
     layout = Layout.over(jax.devices(), recipe.mesh.fsdp, recipe.train.accumulation)
     with contextlib.ExitStack() as stack, cluster.failing_fast():
         cluster.on_leader(lambda: stack.enter_context(RunFolder(recipe.run_folder).locked()))
+        stack.enter_context(quiet_orbax())
         trainer = Trainer(recipe, layout)
         interrupt = stack.enter_context(deferred_interrupts())
         stack.callback(trainer.checkpoints.close)

@@ -7,9 +7,9 @@ import time
 from typing import NamedTuple
 
 import jax
-from tqdm.auto import tqdm
 
 from jaxspeech.errors import UserError
+from jaxspeech.progress import Progress
 from jaxspeech.training.journal import Journal
 from jaxspeech.training.recipe import TrainConfig
 from jaxspeech.training.step import Report
@@ -35,8 +35,8 @@ class Monitor:
         self, journal: Journal | None, config: TrainConfig, start: int, frame_seconds: float
     ) -> None:
         self._journal, self._config, self._frame_seconds = journal, config, frame_seconds
-        self._bar = tqdm(
-            desc="training", initial=start, total=config.steps, disable=None if journal else True
+        self._bar = Progress(
+            desc="training", initial=start, total=config.steps, leave=True, disable=not journal
         )
         self._pending: Taken | None = None
         self._skips, self.must_stop = 0, False

@@ -1,7 +1,8 @@
 """A recipe: one YAML file that says what to train, on what, and where."""
 
 import dataclasses
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -116,18 +117,23 @@ def shipped_recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted((_PACKAGE / "recipes").glob("*.yaml"))}
 
 
-def load_recipe(source: StrPath, overrides: Sequence[str] = ()) -> Recipe:
-    """Reads a recipe file or a shipped recipe by name, with `section.key=value` overrides."""
-    path = Path(source).expanduser()
-    if not path.is_file():
-        shipped = shipped_recipes()
-        if str(source) not in shipped:
-            raise ConfigError(
-                f"{source} is neither a file nor a shipped recipe. {suggest(str(source), shipped)}"
-            )
-        path = shipped[str(source)]
-    values = read_mapping(path)
+def load_recipe(source: StrPath | Mapping[str, Any], overrides: Sequence[str] = ()) -> Recipe:
+    """From a file, a shipped recipe's name or plain values, with `section.key=value` overrides."""
+    if isinstance(source, Mapping):
+        values, source = json.loads(json.dumps(source, default=str)), "The recipe"
+    else:
+        values = read_mapping(_find(source))
     apply_overrides(values, overrides)
     recipe = Recipe.parse(values, source)
     model = parse_model_config(recipe.model, source, "model")
     return dataclasses.replace(recipe, model=model, overrides=tuple(overrides))
+
+
+def _find(source: StrPath) -> Path:
+    if (path := Path(source).expanduser()).is_file():
+        return path
+    if str(source) not in (shipped := shipped_recipes()):
+        raise ConfigError(
+            f"{source} is neither a file nor a shipped recipe. {suggest(str(source), shipped)}"
+        )
+    return shipped[str(source)]

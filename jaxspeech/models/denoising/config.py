@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt, Tag
+from pydantic import Field, Tag
 
 from jaxspeech.errors import InputError, some_of, suggest
 from jaxspeech.models import inputs
@@ -14,17 +14,17 @@ from jaxspeech.models.denoising.flow import USUAL_STEPS, Flow
 from jaxspeech.models.denoising.objective import Objective, Run
 from jaxspeech.sampling.flow import FlowSampler
 from jaxspeech.sampling.names import SamplerName
-from jaxspeech.settings import Settings
+from jaxspeech.settings import Depth, Rows, Settings, Size
 
 MOST_FLOW_STEPS = 10_000
 
 
 class DiffNetConfig(Settings):
     kind: Literal["diffnet"] = "diffnet"
-    channels: Annotated[int, Field(ge=4, multiple_of=2)] = 512
-    layers: PositiveInt = 20
-    condition_width: PositiveInt = 256
-    dilation_cycle: Annotated[int, Field(ge=1, le=16)] = 1
+    channels: Annotated[Size, Field(ge=4, multiple_of=2)] = 512
+    layers: Depth = 20
+    condition_width: Size = 256
+    dilation_cycle: Annotated[Size, Field(ge=1, le=16)] = 1
 
     def describe(self) -> str:
         return (
@@ -41,7 +41,7 @@ class SamplingConfig(Settings):
 
     sampler: Literal[SamplerName, FlowSampler] = "dpm-solver++"
     steps: Annotated[int, Field(ge=1, le=MOST_FLOW_STEPS)] | None = None
-    speedup: PositiveInt = 10  # A diffusion's noise levels per step, if `steps` is not set.
+    speedup: Rows = 10  # A diffusion's noise levels per step, if `steps` is not set.
     clip: bool = True  # Whether DDPM holds its estimates of the normalised data to [-1, 1].
 
 

@@ -84,7 +84,9 @@ class Diffusion(Objective):
         if sampler == "ddpm":
             solver = functools.partial(solver, key=fold_each(keys, STEP_DRAWS), clip=run.clip)
         grid = grid_for(sampler, schedule, run.steps, run.speedup)
-        return solver(self.as_noise_predictor(network), x, condition, grid)
+        return solver(
+            self.as_noise_predictor(network), x, condition, grid, trajectory=run.trajectory
+        )
 
     def as_noise_predictor(self, network: StagedDenoiser) -> StagedDenoiser:
         """Adapts a network to the solvers, which all take predicted noise."""

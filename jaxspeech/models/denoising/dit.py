@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field
 
 from jaxspeech.layers.embeddings import sinusoidal
 from jaxspeech.layers.encoder import Encoder, EncoderConfig, modulate
@@ -17,6 +17,7 @@ from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
 from jaxspeech.ops.masks import zero_padding
 from jaxspeech.ops.precision import Precision
 from jaxspeech.sampling.driver import StagedDenoiser
+from jaxspeech.settings import Offset, Size
 
 UPSTREAM_FORM = {"scaled_time": False, "adaptive_norm": False, "rotary": False, "window": 4}
 
@@ -25,10 +26,10 @@ class DiTConfig(EncoderConfig):
     """Upstream's sizes. Its form is `UPSTREAM_FORM`, in which time barely reaches the network."""
 
     kind: Literal["dit"] = "dit"
-    channels: Annotated[int, Field(ge=4, multiple_of=2)] = 512
-    heads: PositiveInt = 16
-    condition_width: PositiveInt = 192
-    window: NonNegativeInt | None = None
+    channels: Annotated[Size, Field(ge=4, multiple_of=2)] = 512
+    heads: Size = 16
+    condition_width: Size = 192
+    window: Offset | None = None
     rotary: bool = True
     scaled_time: bool = True  # Whether time spans its embedding's range, and passes an MLP.
     adaptive_norm: bool = True  # adaLN-Zero (Peebles and Xie 2023, arXiv:2212.09748).

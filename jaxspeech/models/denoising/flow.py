@@ -44,7 +44,15 @@ class Flow(Objective):
     ) -> Array:
         x = noise if clean is None else _between(clean, noise, run.depth)
         sampler, steps = cast(FlowSampler, run.sampler), run.steps or USUAL_STEPS
-        return reflow(network, x, condition, steps, sampler=sampler, sigma_max=run.depth)
+        return reflow(
+            network,
+            x,
+            condition,
+            steps,
+            sampler=sampler,
+            sigma_max=run.depth,
+            trajectory=run.trajectory,
+        )
 
 
 def _between(clean: Array, noise: Array, t: ArrayLike) -> Array:

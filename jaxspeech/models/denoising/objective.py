@@ -4,6 +4,8 @@ import abc
 from collections.abc import Collection
 from typing import Any, ClassVar
 
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxspeech.randomness import fold_each, frame_noise
@@ -21,6 +23,7 @@ class Run(Settings):
     speedup: int = 1
     depth: float = 1.0  # The share of the way to pure noise at which it starts.
     clip: bool = True
+    trajectory: bool = False  # Whether it gives every state, on a new first axis.
 
 
 class Objective(abc.ABC):
@@ -56,6 +59,16 @@ class Objective(abc.ABC):
         clean: Array | None = None,
     ) -> Array:
         """Denoises `noise`, or `clean` with that noise added. `keys` is `[batch]`."""
+
+
+def for_dispatch(sampled: Array) -> Array:
+    """A sample or a trajectory as `[batch, time, states, channels]`, which can be trimmed."""
+    return jnp.moveaxis(sampled.reshape(-1, *sampled.shape[-3:]), 0, 2)
+
+
+def from_dispatch(states: np.ndarray, run: Run) -> tuple[np.ndarray, np.ndarray | None]:
+    """The sample and, if the run asked for it, its trajectory."""
+    return states[:, :, -1], np.moveaxis(states, 2, 0) if run.trajectory else None
 
 
 def start_noise(keys: Array, shape: tuple[int, ...]) -> Array:

@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 import numpy as np
 from jax import Array
-from pydantic import PositiveInt
 
 from jaxspeech.audio.mel import MelSpec
 from jaxspeech.models.base import Speakers
@@ -15,7 +14,7 @@ from jaxspeech.models.denoising.config import (
     SamplingConfig,
 )
 from jaxspeech.models.denoising.diffusion import Process
-from jaxspeech.settings import Settings, by_kind
+from jaxspeech.settings import Rows, Settings, Size, by_kind
 
 CEPSTRA = "cepstra"
 
@@ -23,9 +22,9 @@ CEPSTRA = "cepstra"
 class ConditionerConfig(Settings):
     encoder: str = CEPSTRA  # What makes the units: "cepstra", or upstream's name for its encoder.
     encoder_source: str | None = None  # That encoder's weights: whatever `load` takes.
-    unit_width: PositiveInt = 20
+    unit_width: Size = 20
     speakers: Speakers = ("default",)
-    speaker_embedding_width: PositiveInt | None = None  # For a voice given as a vector instead.
+    speaker_embedding_width: Size | None = None  # For a voice given as a vector instead.
     key_shift: bool = False  # Whether it takes the shift of upstream's pitch augmentation.
     harmonics: bool = False  # Whether it is also shown where f0's harmonics fall in the mel.
 
@@ -35,7 +34,7 @@ class ProcessConfig(Process):
 
     spec_min: float | tuple[float, ...] = -12.0  # One value, or one per bin.
     spec_max: float | tuple[float, ...] = 2.0
-    k_step_max: PositiveInt | None = None  # Train only this many levels: a shallow-only model.
+    k_step_max: Rows | None = None  # Train only this many levels: a shallow-only model.
 
     def __post_init__(self) -> None:
         if self.trained_levels > self.timesteps:
@@ -74,7 +73,7 @@ class DiffusionConfig(DenoisingConfig):
     family: Literal["diffusion"] = "diffusion"
     # A model that does not know what its output means has only that output's width.
     mel: MelSpec | None = MelSpec()
-    output_width: PositiveInt | None = None
+    output_width: Size | None = None
     network: Annotated[NetworkConfig, by_kind("diffnet")] = DiffNetConfig()
     objective: Literal["diffusion", "flow"] = "diffusion"
     conditioner: ConditionerConfig | None = ConditionerConfig()

@@ -11,21 +11,16 @@ from jax.typing import ArrayLike
 from jaxspeech.errors import InputError, some_of
 from jaxspeech.models import inputs
 from jaxspeech.models.base import Model, Params
-from jaxspeech.models.denoising.objective import Run
+from jaxspeech.models.denoising.objective import Run, for_dispatch, from_dispatch
 from jaxspeech.models.diffusion.config import DiffusionConfig
 from jaxspeech.models.diffusion.module import GaussianDiffusion
 from jaxspeech.models.dispatch import Dispatcher
+from jaxspeech.models.results import MelResult
 from jaxspeech.ops.masks import sequence_mask
 from jaxspeech.programs import program
 from jaxspeech.randomness import seeded_keys
 
 Arrays = dict[str, np.ndarray]
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class MelResult:
-    mel: np.ndarray  # [batch, longest, bins], natural log, zero beyond each length
-    lengths: np.ndarray  # [batch], in frames
 
 
 class DiffusionModel(Model[DiffusionConfig]):
@@ -55,6 +50,7 @@ class DiffusionModel(Model[DiffusionConfig]):
         lengths: ArrayLike | None = None,
         seed: ArrayLike | None = None,
         noise: ArrayLike | None = None,
+        trajectory: bool = False,
     ) -> MelResult:
         """Samples a batch of mels.
 
@@ -76,9 +72,11 @@ class DiffusionModel(Model[DiffusionConfig]):
             lengths: `[batch]` in frames. Whatever lies beyond them is ignored.
             seed: One (default 0), which gives each row other draws, or one per item.
             noise: `[batch, time, bins]`, in place of the first random draw.
+            trajectory: Also gives the state before each call of the network, and the last.
         """
         config = self.config
         run = self._plan_run(sampler, steps, speedup, k_step, shallow=mel is not None)
+        run = dataclasses.replace(run, trajectory=bool(trajectory))
         first: Any
         if condition is None and config.conditioner:
             name, first, width = "units", units, config.conditioner.unit_width
@@ -110,8 +108,9 @@ class DiffusionModel(Model[DiffusionConfig]):
                 sequences[label] = checked(label, array, bins=config.bins)
 
         function = functools.partial(_sample, config, run)
-        mels = self._dispatcher.run(function, self.params, sequences, items, frames)
-        return MelResult(mels, frames)
+        states = self._dispatcher.run(function, self.params, sequences, items, frames)
+        mels, path = from_dispatch(states, run)
+        return MelResult(mels, frames, spec=config.mel, f0=sequences.get("f0"), trajectory=path)
 
     @functools.cached_property
     def _dispatcher(self) -> Dispatcher:
@@ -195,4 +194,5 @@ def _sample(config: DiffusionConfig, run: Run, weights: Any, batch: dict[str, Ar
         )
     keys = seeded_keys(batch["seeds"])
     mask = sequence_mask(batch["lengths"], condition.shape[1])
-    return module.sample(condition, keys, run, mask, batch.get("mel"), batch.get("noise"), staged)
+    start = batch.get("mel"), batch.get("noise")
+    return for_dispatch(module.sample(condition, keys, run, mask, *start, staged))

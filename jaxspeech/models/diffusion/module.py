@@ -12,7 +12,6 @@ from jaxspeech.models.denoising.objective import Run, start_noise
 from jaxspeech.models.diffusion.conditioner import Conditioner
 from jaxspeech.models.diffusion.config import DiffusionConfig
 from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
-from jaxspeech.ops.masks import zero_padding
 
 
 class GaussianDiffusion(nn.Module):
@@ -87,7 +86,7 @@ class GaussianDiffusion(nn.Module):
         process, objective = self.config.diffusion, self.config.build_objective()
         start = None if mel is None else process.normalise(mel)
         x = objective.sample(denoiser, run, prepared, noise, keys, start)
-        return zero_padding(process.denormalise(x), mask)
+        return jnp.where(mask[..., None], process.denormalise(x), 0)
 
     def touch_all_params(self) -> Array:
         """One frame through every layer: the `method` to give to `init`."""

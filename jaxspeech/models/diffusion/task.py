@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxspeech.audio.files import read_audio
 from jaxspeech.audio.griffin_lim import mel_to_audio
-from jaxspeech.audio.pictures import draw_mels
+from jaxspeech.audio.pictures import mel_figure
 from jaxspeech.data.batches import BatchPlan
 from jaxspeech.data.corpus import Recording
 from jaxspeech.data.store import Clip, Features, FeatureStore
@@ -154,5 +154,5 @@ class DiffusionTask(Task):
         )
         title = "shallow run from the recording" if shallow else "sampled from pure noise"
         mels = {"recording": recorded["mel"], title: result.mel[0]}
-        draw = functools.partial(draw_mels, mels=mels, spec=self.spec)
-        return Preview(draw, mel_to_audio(result.mel[0], self.spec), self.spec.sample_rate)
+        figure = mel_figure(mels, self.spec, recorded["f0"])
+        return Preview(figure, mel_to_audio(result.mel[0], self.spec), self.spec.sample_rate)

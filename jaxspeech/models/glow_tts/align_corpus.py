@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from jaxspeech import storage
-from jaxspeech.audio.pictures import draw_alignment
+from jaxspeech.audio.pictures import Alignment, encode_figure, mel_figure
 from jaxspeech.data.batches import BatchPlan
 from jaxspeech.data.corpus import Recording
 from jaxspeech.data.preparation import prepare_features
@@ -21,6 +20,7 @@ from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.model import GlowModel
 from jaxspeech.models.glow_tts.task import GlowTask
 from jaxspeech.models.glow_tts.transcript_fit import transcript_fits
+from jaxspeech.progress import Progress
 from jaxspeech.text import arpabet
 from jaxspeech.text.textgrid import format_textgrid
 from jaxspeech.text.tokenizer import BLANK, Tokens
@@ -41,7 +41,7 @@ def align_corpus(
         store = prepare_features(Path(scratch), recordings, task.extract, task.feature_settings)
         clips = task.usable(store, _PLAN)
         batches = task.batches(store, clips, _PLAN)
-        progress = functools.partial(tqdm, total=len(clips), unit="clip", disable=None, leave=False)
+        progress = functools.partial(Progress, total=len(clips), unit="clip")
         aligned = dict(progress(align(model, batches), "aligning"))
         fits = transcript_fits(batches, aligned, model.config.text)
         fits = dict(sorted(fits.items(), key=lambda item: item[1]))
@@ -54,7 +54,9 @@ def align_corpus(
             storage.write_text(Path(f"{stem}.TextGrid"), _textgrid(model.config, tokens, durations))
             if pictures is None or rank < pictures:
                 mels = {clip.name: store.read(clip)["mel"]}
-                draw_alignment(Path(f"{stem}.png"), mels, spec, durations, tokens.words)
+                alignment = Alignment.of_frames(durations, spec, tokens.words)
+                figure = mel_figure(mels, spec, alignment=alignment)
+                storage.write_bytes(Path(f"{stem}.png"), encode_figure(figure))
 
     lines = ({"clip": clip.name, "fit": fit, "text": clip.text} for clip, fit in fits.items())
     storage.write_text(

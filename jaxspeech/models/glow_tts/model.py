@@ -1,6 +1,5 @@
 """The friendly object: text or tokens in, mels out."""
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -18,19 +17,13 @@ from jaxspeech.models.dispatch import Dispatcher
 from jaxspeech.models.glow_tts import decoder
 from jaxspeech.models.glow_tts.config import GlowConfig
 from jaxspeech.models.glow_tts.module import GlowTTS
+from jaxspeech.models.results import SpeechResult
 from jaxspeech.models.speaking import Reader, TextModel
 from jaxspeech.programs import program
 from jaxspeech.text.tokenizer import Tokenizer
 
 DICTIONARY = "dictionary.txt"
 Arrays = dict[str, np.ndarray]
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class SpeechResult:
-    mel: np.ndarray  # [batch, longest, bins], natural log, zero beyond each length
-    lengths: np.ndarray  # [batch]: the sum of the durations, rounded down to the squeeze
-    durations: np.ndarray  # [batch, tokens], in frames
 
 
 class GlowModel(TextModel[GlowConfig]):
@@ -89,7 +82,8 @@ class GlowModel(TextModel[GlowConfig]):
         frames = durations.sum(1, dtype=np.int32) // squeeze * squeeze
         z = utterances.draw(planned, items, frames, noise)
         mel = self._run(_render, {"z": z}, items, frames, squeeze)
-        return SpeechResult(mel, frames, durations)
+        words = [] if text is None else [self.tokenizer(each).words for each in inputs.texts(text)]
+        return SpeechResult(mel, frames, durations, spec=self.config.mel, words=words)
 
     def durations(
         self,

@@ -15,7 +15,7 @@ from jax import Array
 from jaxspeech.audio.files import MEL_SUFFIX, read_audio, read_mel
 from jaxspeech.audio.griffin_lim import mel_to_audio
 from jaxspeech.audio.mel import mel_spectrogram
-from jaxspeech.audio.pictures import draw_alignment
+from jaxspeech.audio.pictures import Alignment, mel_figure
 from jaxspeech.data.batches import BatchPlan
 from jaxspeech.data.corpus import Recording
 from jaxspeech.data.store import Clip, Features, FeatureStore
@@ -173,14 +173,11 @@ class GlowTask(Task):
         except InputError:  # Durations beyond all bounds must not stop a run.
             mel = np.full((1, spec.bins), np.log(spec.floor), np.float32)
         mel = mel[: _LONGEST_PREVIEW * clip.frames]
-        draw = functools.partial(
-            draw_alignment,
-            mels={"recording": recorded, "spoken from the text": mel},
-            spec=spec,
-            durations=durations,
-            words=tokens.words,
+        mels = {"recording": recorded, "spoken from the text": mel}
+        figure = mel_figure(
+            mels, spec, alignment=Alignment.of_frames(durations, spec, tokens.words)
         )
-        return Preview(draw, mel_to_audio(mel, spec), spec.sample_rate)
+        return Preview(figure, mel_to_audio(mel, spec), spec.sample_rate)
 
 
 def _numbers_in_order(name: str) -> list[Any]:

@@ -3,13 +3,11 @@
 import math
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from jaxspeech.audio.mel import MelSpec
 from jaxspeech.models.base import ModelConfig
-from jaxspeech.settings import OddInt, Share
-
-Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+from jaxspeech.settings import Depth, OddInt, Share, Size, Sizes
 
 
 class HifiGanConfig(ModelConfig):
@@ -17,16 +15,16 @@ class HifiGanConfig(ModelConfig):
     mel: MelSpec = MelSpec(
         sample_rate=22050, n_fft=1024, window=1024, hop=256, bins=80, fmin=0, fmax=8000
     )
-    channels: PositiveInt = 512  # Each stage halves them.
+    channels: Size = 512  # Each stage halves them.
     upsample_rates: Sizes = (8, 8, 2, 2)
     upsample_widths: Sizes = (16, 16, 4, 4)
     block_type: Literal[1, 2] = 1  # Type 1 follows each dilated convolution with a plain one.
-    block_widths: Annotated[tuple[OddInt, ...], Field(min_length=1)] = (3, 7, 11)
+    block_widths: Annotated[tuple[OddInt, ...], Field(min_length=1, max_length=16)] = (3, 7, 11)
     block_dilations: tuple[Sizes, ...] = ((1, 3, 5),) * 3
     slope: Share = 0.1  # Of the leaky ReLUs but the last.
     standardise: bool = False  # Whether it first takes a stored mean and scale off the mel.
-    harmonics: PositiveInt | None = None  # Of a source that follows f0, which makes it an NSF.
-    voice_width: PositiveInt | None = None  # Of a speaker's vector, within VITS.
+    harmonics: Depth | None = None  # Of a source that follows f0, which makes it an NSF.
+    voice_width: Size | None = None  # Of a speaker's vector, within VITS.
 
     def __post_init__(self) -> None:
         rates, widths = self.upsample_rates, self.upsample_widths

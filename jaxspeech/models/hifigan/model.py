@@ -15,7 +15,8 @@ from jaxspeech.models.hifigan.chunks import Chunked
 from jaxspeech.models.hifigan.config import HifiGanConfig
 from jaxspeech.models.hifigan.network import HifiGan
 from jaxspeech.models.hifigan.source import frame_phases
-from jaxspeech.models.vocoder import AudioResult, Vocoder
+from jaxspeech.models.results import AudioResult
+from jaxspeech.models.vocoder import Vocoder
 
 
 class HifiGanModel(Vocoder[HifiGanConfig]):

@@ -1,23 +1,20 @@
 """The encoder's settings. The defaults are HuBERT base's."""
 
 import math
-from typing import Annotated, Literal
-
-from pydantic import Field, PositiveInt
+from typing import Literal
 
 from jaxspeech.layers.encoder import EncoderConfig
 from jaxspeech.models.base import ModelConfig
+from jaxspeech.settings import Depth, Size, Sizes
 
 SAMPLE_RATE = 16_000
 
-Sizes = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
-
 
 class TransformerConfig(EncoderConfig):
-    channels: PositiveInt = 768
-    layers: PositiveInt = 12
-    heads: PositiveInt = 12
-    filter_channels: PositiveInt = 3072
+    channels: Size = 768
+    layers: Depth = 12
+    heads: Size = 12
+    filter_channels: Size = 3072
     kernel_size: Literal[1] = 1
     window: None = None
 
@@ -27,10 +24,10 @@ class HubertConfig(ModelConfig):
     conv_channels: Sizes = (512,) * 7
     conv_widths: Sizes = (10, 3, 3, 3, 3, 2, 2)
     conv_strides: Sizes = (5, 2, 2, 2, 2, 2, 2)
-    position_width: PositiveInt = 128
-    position_groups: PositiveInt = 16
+    position_width: Size = 128
+    position_groups: Size = 16
     transformer: TransformerConfig = TransformerConfig()
-    projection: PositiveInt | None = None  # The width of `final_proj`, where the weights have it.
+    projection: Size | None = None  # The width of `final_proj`, where the weights have it.
 
     def __post_init__(self) -> None:
         if not len(self.conv_channels) == len(self.conv_widths) == len(self.conv_strides):

@@ -1,6 +1,5 @@
 """The friendly object: sound at 16 kHz in, content units out."""
 
-import dataclasses
 import functools
 from typing import Any
 
@@ -17,16 +16,11 @@ from jaxspeech.models.base import Model, Params
 from jaxspeech.models.dispatch import Dispatcher
 from jaxspeech.models.hubert.config import SAMPLE_RATE, HubertConfig
 from jaxspeech.models.hubert.network import Hubert
+from jaxspeech.models.results import UnitsResult
 from jaxspeech.programs import program
 
 MOST_SECONDS = 300  # Of one item: attention takes time with the square of it.
 PIECE, CONTEXT = 1536, 128  # Frames that `encode` takes at once, and how many only give context.
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class UnitsResult:
-    units: np.ndarray  # [batch, longest, width], zero beyond each length
-    lengths: np.ndarray  # [batch], in frames
 
 
 class HubertModel(Model[HubertConfig]):

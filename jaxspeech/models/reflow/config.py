@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat
 
 from jaxspeech.audio.mel import MelSpec
 from jaxspeech.models.denoising import config as denoising
@@ -10,12 +10,12 @@ from jaxspeech.models.denoising.diffusion import Process
 from jaxspeech.models.denoising.dit import DiTConfig
 from jaxspeech.sampling.flow import FlowSampler
 from jaxspeech.sampling.names import SamplerName
-from jaxspeech.settings import OddInt, Settings, Share, by_kind
+from jaxspeech.settings import OddInt, Rows, Settings, Share, Size, by_kind
 
 
 class StyleConfig(Settings):
-    channels: PositiveInt = 128
-    heads: PositiveInt = 2
+    channels: Size = 128
+    heads: Size = 2
     kernel_size: OddInt = 5
     dropout: Share = 0.1
 
@@ -46,9 +46,9 @@ class ReflowConfig(denoising.DenoisingConfig):
     objective: Literal["diffusion", "flow"] = "flow"
     diffusion: Process = Process()
     sampling: SamplingConfig = SamplingConfig()
-    latent_width: PositiveInt = 4
-    phones: PositiveInt = 1024  # How many ids there are.
-    bert_width: PositiveInt | None = 1024
+    latent_width: Size = 4
+    phones: Rows = 1024  # How many ids there are.
+    bert_width: Size | None = 1024
     style: StyleConfig = StyleConfig()
     # The share of examples that train the unconditional branch, which guidance needs.
     condition_dropout: Share = 0.1

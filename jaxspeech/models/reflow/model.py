@@ -9,14 +9,16 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxspeech.buckets import stack_padded
 from jaxspeech.errors import InputError
 from jaxspeech.models import inputs
 from jaxspeech.models.base import Params
-from jaxspeech.models.denoising.objective import Run, start_noise
+from jaxspeech.models.denoising.objective import Run, for_dispatch, from_dispatch, start_noise
 from jaxspeech.models.dispatch import Dispatcher
 from jaxspeech.models.reflow.config import ReflowConfig
 from jaxspeech.models.reflow.module import RectifiedFlow
 from jaxspeech.models.reflow.speech import DURATIONS, Prompt, Speech
+from jaxspeech.models.results import LatentResult, MelResult
 from jaxspeech.models.speaking import Reader, TextModel
 from jaxspeech.ops.masks import sequence_mask
 from jaxspeech.programs import program
@@ -24,12 +26,6 @@ from jaxspeech.randomness import seeded_keys
 
 MOST_POSITIONS = 32_768  # Of one item or prompt: attention takes time with the square of it.
 _PROMPT_STEP = 128  # Padding a prompt costs little, and coarser lengths spare compilations.
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class LatentResult:
-    latent: np.ndarray  # [batch, longest, latent_width], zero beyond each length
-    lengths: np.ndarray  # [batch]
 
 
 class ReflowModel(TextModel[ReflowConfig]):
@@ -72,6 +68,7 @@ class ReflowModel(TextModel[ReflowConfig]):
         prompt_lengths: ArrayLike | None = None,
         seed: ArrayLike | None = None,
         noise: ArrayLike | None = None,
+        trajectory: bool = False,
     ) -> LatentResult:
         """Samples a batch of latents, with one position for each phone.
 
@@ -89,9 +86,11 @@ class ReflowModel(TextModel[ReflowConfig]):
             prompt_lengths: Likewise, of the prompts.
             seed: One (default 0), which gives each row other draws, or one per item.
             noise: `[batch, time, latent_width]`, in place of the first random draw.
+            trajectory: Also gives the state before each call of the network, and the last.
         """
         config, defaults = self.config, self.config.sampling
         run = config.plan_run(sampler, steps, depth=_depth(sigma_max, latent is not None))
+        run = dataclasses.replace(run, trajectory=bool(trajectory))
         ids, counts = inputs.token_ids("phones", phones, lengths, config.phones)
         _check_size("phones", counts)
         batch, time = ids.shape
@@ -118,8 +117,15 @@ class ReflowModel(TextModel[ReflowConfig]):
         items["style"] = self._style(prompt, prompt_lengths, batch)
 
         function = functools.partial(_sample, config, run)
-        latents = self._dispatcher.run(function, self.params, sequences, items, counts)
-        return LatentResult(latents, counts)
+        states = self._dispatcher.run(function, self.params, sequences, items, counts)
+        latents, path = from_dispatch(states, run)
+        heard = None
+        if config.speech and config.mel:
+            mels = stack_padded(
+                [self.speech.to_mel(x[:n]) for x, n in zip(latents, counts, strict=True)]
+            )
+            heard = MelResult(mels, counts, spec=config.mel)
+        return LatentResult(latents, counts, trajectory=path, as_mel=heard)
 
     def reader(
         self,
@@ -242,7 +248,7 @@ def _sample(config: ReflowConfig, run: Run, weights: Any, batch: dict[str, Array
     def sample(guidance: Array | None) -> Array:
         module = RectifiedFlow(config).bind({"params": params})
         given = condition, noise, keys, run, mask, batch.get("latent")
-        return module.sample(*given, guidance, staged)
+        return for_dispatch(module.sample(*given, guidance, staged))
 
     if (beyond := batch.get("beyond_plain")) is None:
         return sample(None)

@@ -103,7 +103,8 @@ class RectifiedFlow(nn.Module):
             denoiser, prepared = self.network.as_denoiser(conditions, masks, staged)
             denoiser = guided(denoiser, guidance)
         objective = self.config.build_objective()
-        return zero_padding(objective.sample(denoiser, run, prepared, noise, keys, latent), mask)
+        sampled = objective.sample(denoiser, run, prepared, noise, keys, latent)
+        return jnp.where(mask[..., None], sampled, 0)
 
     def touch_all_params(self) -> Array:
         """One position through every layer: the `method` to give to `init`."""

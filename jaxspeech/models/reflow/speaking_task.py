@@ -1,7 +1,6 @@
 """How the trainer trains a rectified flow to speak: on mels, aligned by a Glow-TTS model."""
 
 import dataclasses
-import functools
 import hashlib
 import json
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ import numpy as np
 import jaxspeech
 from jaxspeech.audio.griffin_lim import mel_to_audio
 from jaxspeech.audio.mel import MelSpec
-from jaxspeech.audio.pictures import draw_mels
+from jaxspeech.audio.pictures import mel_figure
 from jaxspeech.data.batches import BatchPlan
 from jaxspeech.data.corpus import Recording
 from jaxspeech.data.store import Clip, Features, FeatureStore
@@ -89,8 +88,8 @@ class SpeakingTask(ReflowTask):
     def _show(self, stored: np.ndarray, sampled: np.ndarray) -> Preview:
         spec, (recorded, mel) = self._speech.mel, map(self._speech.to_mel, (stored, sampled))
         mels = {"recording": recorded, "sampled with the recording's durations": mel}
-        draw = functools.partial(draw_mels, mels=mels, spec=spec)
-        return Preview(draw, mel_to_audio(mel, spec), spec.sample_rate)
+        figure = mel_figure(mels, spec)
+        return Preview(figure, mel_to_audio(mel, spec), spec.sample_rate)
 
 
 def _load_glow(source: str) -> GlowModel:

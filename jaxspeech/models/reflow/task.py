@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxspeech.audio.files import read_arrays
-from jaxspeech.audio.pictures import draw_latents
+from jaxspeech.audio.pictures import latent_figure
 from jaxspeech.data.batches import BatchPlan
 from jaxspeech.data.corpus import Recording, read_array_corpus
 from jaxspeech.data.prompted import SHORTEST_CLIP, PromptedBatches
@@ -113,4 +113,4 @@ class ReflowTask(Task):
 
     def _show(self, stored: np.ndarray, sampled: np.ndarray) -> Preview:
         latents = {"stored": stored, "sampled from pure noise": sampled}
-        return Preview(functools.partial(draw_latents, latents=latents))
+        return Preview(latent_figure(latents))

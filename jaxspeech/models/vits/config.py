@@ -2,26 +2,26 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat
 
 from jaxspeech.layers.encoder import EncoderConfig
 from jaxspeech.models.base import ModelConfig, Speakers
 from jaxspeech.models.glow_tts import config as glow
 from jaxspeech.models.hifigan.config import HifiGanConfig
-from jaxspeech.settings import OddInt, Settings
+from jaxspeech.settings import Depth, OddInt, Rows, Settings, Size
 from jaxspeech.text.phonemes import PhonemeConfig
 
 
 class DurationConfig(Settings):
-    splines: PositiveInt = 3
-    bins: Annotated[int, Field(ge=2)] = 10
-    layers: PositiveInt = 3
+    splines: Depth = 3
+    bins: Annotated[Size, Field(ge=2)] = 10
+    layers: Depth = 3
     kernel_size: OddInt = 3
 
 
 class FlowConfig(Settings):
-    blocks: PositiveInt = 4
-    layers: PositiveInt = 4
+    blocks: Depth = 4
+    layers: Depth = 4
     kernel_size: OddInt = 5
 
 
@@ -32,9 +32,9 @@ class SamplingConfig(glow.SamplingConfig):
 class VitsConfig(ModelConfig):
     family: Literal["vits"] = "vits"
     text: PhonemeConfig
-    tokens: PositiveInt = 256  # How many ids there are.
+    tokens: Rows = 256  # How many ids there are.
     speakers: Speakers = ("default",)
-    speaker_width: PositiveInt | None = None
+    speaker_width: Size | None = None
     encoder: EncoderConfig = EncoderConfig()
     durations: DurationConfig = DurationConfig()
     flow: FlowConfig = FlowConfig()

@@ -14,20 +14,15 @@ from jaxspeech.models import inputs, utterances
 from jaxspeech.models.base import Params
 from jaxspeech.models.dispatch import Dispatcher
 from jaxspeech.models.hifigan.chunks import Chunked
+from jaxspeech.models.results import SpokenResult
 from jaxspeech.models.speaking import Reader, TextModel
 from jaxspeech.models.vits.config import VitsConfig
 from jaxspeech.models.vits.module import Vits
-from jaxspeech.models.vocoder import AudioResult
 from jaxspeech.programs import program
 from jaxspeech.randomness import fold_each, frame_noise, seeded_keys
 from jaxspeech.text.phonemes import Phonemizer
 
 _DURATION_DRAW = 2**31 - 1  # Beyond any frame's number, which the prior's draws fold in.
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class SpokenResult(AudioResult):
-    durations: np.ndarray  # [batch, tokens], in frames
 
 
 class VitsModel(TextModel[VitsConfig]):

@@ -5,20 +5,20 @@ import math
 import operator
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from jaxspeech.audio.mel import MelSpec
 from jaxspeech.models.base import ModelConfig, Speakers
-from jaxspeech.settings import OddInt, Settings, Share
+from jaxspeech.settings import Depth, OddInt, Offset, Rows, Settings, Share, Size, Sizes
 
 
 class WaveNetMel(MelSpec):
     """A `MelSpec` with Parakeet's defaults."""
 
-    sample_rate: PositiveInt = 22050
-    window: PositiveInt = 1024
-    hop: PositiveInt = 256
-    bins: PositiveInt = 80
+    sample_rate: Rows = 22050
+    window: Size = 1024
+    hop: Size = 256
+    bins: Size = 80
     fmin: NonNegativeFloat = 0.0
     fmax: PositiveFloat = 11025.0
     decibels: tuple[float, float] | None = (-80.0, 20.0)
@@ -32,10 +32,10 @@ class UpsamplerConfig(Settings):
     # smoothed: repetition, then a convolution that is two factors wide.
     # repeated: repetition alone.
     kind: Literal["overlapping", "transposed", "smoothed", "repeated"] = "overlapping"
-    factors: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (16, 16)
+    factors: Sizes = (16, 16)
     bins: OddInt = 3  # How many neighbouring bins a kernel spans.
     # If set, all bins of this many frames to either side are mixed first.
-    context: NonNegativeInt | None = None
+    context: Offset | None = None
 
     @property
     def reach(self) -> int:
@@ -47,15 +47,15 @@ class UpsamplerConfig(Settings):
 class ProjectionConfig(Settings):
     """Dense layers from a gated unit to the residual and the skip output."""
 
-    gated_channels: PositiveInt = 128
-    skip_channels: PositiveInt = 128
+    gated_channels: Size = 128
+    skip_channels: Size = 128
 
 
 class NetworkConfig(Settings):
-    stacks: PositiveInt = 3
-    layers_per_stack: Annotated[int, Field(ge=1, le=16)] = 10  # Their dilations double.
-    filter_size: Annotated[int, Field(ge=2)] = 2
-    channels: PositiveInt = 128
+    stacks: Depth = 3
+    layers_per_stack: Annotated[Size, Field(ge=1, le=16)] = 10  # Their dilations double.
+    filter_size: Annotated[Size, Field(ge=2)] = 2
+    channels: Size = 128
     projections: ProjectionConfig | None = None
     # running: the sum so far and each new skip count alike. scaled: over the root of the layers.
     skip_sum: Literal["running", "plain", "scaled"] = "running"
@@ -78,12 +78,12 @@ class OutputConfig(Settings):
 
     kind: Literal["gaussian", "logistic", "softmax"] = "gaussian"
     # Classes, or a mixture's logits, means and log scales. 2 is one component, with no logit.
-    size: Annotated[int, Field(ge=2)] = 3
+    size: Annotated[Size, Field(ge=2)] = 3
     log_scale_min: float = -9.0
     levels: Annotated[int, Field(ge=2)] = 65536  # That a logistic mixture is rounded to.
     gain: PositiveFloat = 1.0  # The coding applies these three in turn.
     preemphasis: Share = 0.0
-    mu: PositiveInt | None = None  # Of a mu-law.
+    mu: Rows | None = None  # Of a mu-law.
 
     def __post_init__(self) -> None:
         if self.kind != "softmax" and self.size % 3 and self.size != 2:
@@ -114,7 +114,7 @@ class WaveNetConfig(ModelConfig):
     network: NetworkConfig = NetworkConfig()
     output: OutputConfig = OutputConfig()
     speakers: Speakers = ("default",)
-    speaker_width: PositiveInt | None = None  # Without it, all speakers are one.
+    speaker_width: Size | None = None  # Without it, all speakers are one.
     sampling: SamplingConfig = SamplingConfig()
     origin: Origin | None = None
 

@@ -12,7 +12,6 @@ import numpy as np
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
-from tqdm.auto import tqdm
 
 from jaxspeech.audio.mel import MelSpec
 from jaxspeech.buckets import resize, round_up, stack_padded
@@ -20,13 +19,15 @@ from jaxspeech.errors import InputError, some_of
 from jaxspeech.models import inputs
 from jaxspeech.models.base import Params
 from jaxspeech.models.dispatch import Dispatcher, place
-from jaxspeech.models.vocoder import Analysis, AudioResult, Vocoder
+from jaxspeech.models.results import AudioResult
+from jaxspeech.models.vocoder import Analysis, Vocoder
 from jaxspeech.models.wavenet import features
 from jaxspeech.models.wavenet.config import WaveNetConfig
 from jaxspeech.models.wavenet.folding import Folding
 from jaxspeech.models.wavenet.module import WaveNet
 from jaxspeech.models.wavenet.stepper import BLOCK, State, Stepper, initial_state
 from jaxspeech.programs import program
+from jaxspeech.progress import Progress
 from jaxspeech.randomness import frame_noise, seeded_keys
 
 CHUNK = 1024  # Samples per compiled call, rounded up to whole frames and blocks.
@@ -133,9 +134,7 @@ class WaveNetModel(Vocoder[WaveNetConfig]):
 
     def _whole(self, request: _Request) -> np.ndarray:
         audio, done = np.zeros((len(request.samples), request.samples.max()), np.float32), 0
-        bar = tqdm(
-            total=audio.shape[1], unit="sample", unit_scale=True, disable=None, leave=False, delay=1
-        )
+        bar = Progress(total=audio.shape[1], unit="sample", unit_scale=True, delay=1)
         with bar:
             for chunk in self._chunks(request):
                 audio[:, done : done + chunk.shape[1]] = chunk

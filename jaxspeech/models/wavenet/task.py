@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxspeech.audio.files import read_audio
 from jaxspeech.audio.mel import mel_spectrogram
-from jaxspeech.audio.pictures import draw_mels
+from jaxspeech.audio.pictures import mel_figure
 from jaxspeech.data.batches import Batches, BatchPlan
 from jaxspeech.data.corpus import Recording
 from jaxspeech.data.store import Clip, Features, FeatureStore
@@ -106,4 +106,4 @@ class WaveNetTask(Task):
         else:
             audio = generate(lengths=stored["audio"].size).audio[0]
         mels = {"recording": stored["mel"], "of the drawn sound": mel_spectrogram(audio, spec)}
-        return Preview(functools.partial(draw_mels, mels=mels, spec=spec), audio, spec.sample_rate)
+        return Preview(mel_figure(mels, spec), audio, spec.sample_rate)

@@ -1,0 +1,16 @@
+"""Progress bars: on a terminal and in a notebook, but not in a log file."""
+
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+
+class Progress(tqdm):
+    """Text in a notebook too, since a widget needs packages that a kernel may lack."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        options.pop("name", None)  # The hub's library passes one.
+        is_watched = "ipykernel" in sys.modules or sys.stderr.isatty()
+        options["disable"] = options.get("disable") or not is_watched
+        super().__init__(*arguments, **{"leave": False} | options)
