@@ -85,7 +85,7 @@ def test_align_finds_the_boundaries_and_swapped_transcripts(corpus, trained, run
         json.loads(line)["clip"] for line in (tmp_path / "fit.jsonl").read_text().splitlines()
     ]
     assert set(ranking[:2]) == {"3.wav", "8.wav"} and len(ranking) == 12
-    assert ranking[0] in printed.splitlines()[2]
+    assert ranking[0] in printed.partition("Worst fits first")[2].splitlines()[1]
     assert {path.name for path in tmp_path.glob("*.png")} == {"3.png", "8.png"}
 
     samples = sum(int(own * 22050) for own in seconds[1]) + 4410

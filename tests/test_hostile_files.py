@@ -138,6 +138,7 @@ MUTATED = [
     "reflow/model.ckpt",
     "wavenet_mog/step-100.pdparams",
     "r9y9_old/checkpoint_step000000009_ema.pth",
+    "piper/voice.onnx",
 ]
 
 
@@ -145,7 +146,7 @@ MUTATED = [
 def test_a_mutant_gives_our_error_or_a_valid_model(name, tmp_path):
     source, refused = DATA / name, 0
     target = shutil.copytree(source.parent, tmp_path / "case") / source.name
-    for seed in range(100):
+    for seed in range(150):
         write_mutant(source, target, seed)
         try:
             model = jaxspeech.load(target)

@@ -33,7 +33,7 @@ def test_a_notebook_is_stored_clean_and_runs(path, tmp_path):
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in code)
     for cell in code:
-        cell.source = cell.source.replace("steps = 300", "steps = 2")
+        cell.source = cell.source.replace("steps = 100", "steps = 2")
     shutil.copytree(DATA / "sovits_diffusion", tmp_path / "tests/data/sovits_diffusion")
     (folder := tmp_path / "notebooks").mkdir()
     client = nbclient.NotebookClient(

@@ -49,7 +49,8 @@ class Checkpoint:
     @functools.cached_property
     def tensors(self) -> Tensors:
         """The same with weight norm folded."""
-        return _fold_weight_norm(dict(self.stored), self.path)
+        with np.errstate(all="ignore"):  # What is not finite is refused by name later.
+            return _fold_weight_norm(dict(self.stored), self.path)
 
     def has(self, *prefixes: str) -> bool:
         return any(name.startswith(prefixes) for name in self.stored)
@@ -83,7 +84,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         if name in tensors:
             raise CheckpointError(f"{path} holds {name} twice, under different wrapper prefixes.")
         is_whole = tensor.dtype.kind in "biuc"
-        with np.errstate(all="ignore"):  # What is not finite is refused by name later.
+        with np.errstate(all="ignore"):  # As when folding.
             tensors[name] = np.asarray(tensor, None if is_whole else np.float32)
     extras = {key: value for key, value in content.items() if key not in (*_WEIGHT_SETS, *found)}
     return Checkpoint(path, tensors, extras)

@@ -20,11 +20,18 @@ def read_onnx(path: Path) -> dict[str, Any]:
         # Tensors in other files would let a model name any path.
         own = (each for each in graph.initializer if each.data_location == each.DEFAULT)
         stored = {each.name: onnx.numpy_helper.to_array(each) for each in own}
+        tensors, convolutions = _named_by_use(graph, stored)
     except Exception as error:  # A damaged message can raise anything at all.
         raise CheckpointError(
             f"{path} is truncated, damaged or not an ONNX model ({error!s:.200}). "
             "Copy or download it again."
         ) from None
+    if sum(x.nbytes for x in tensors.values()) > MOST_EXPANSION * path.stat().st_size:
+        raise CheckpointError(f"{path} claims far more weights than it holds. Download it again.")
+    return {"state_dict": tensors, "convolutions": convolutions}
+
+
+def _named_by_use(graph: Any, stored: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     tensors, convolutions = dict[str, Any](), {}
     for node in graph.node:
         if node.op_type == "Identity" and node.input[0] in stored:  # One of two equal tensors.
@@ -41,6 +48,4 @@ def read_onnx(path: Path) -> dict[str, Any]:
                 sizes = {each.name: each.ints[0] for each in node.attribute if each.ints}
                 convolutions[name] = sizes.get("strides", 1), sizes.get("dilations", 1)
             tensors[name] = stored[source]
-    if sum(x.nbytes for x in tensors.values()) > MOST_EXPANSION * path.stat().st_size:
-        raise CheckpointError(f"{path} claims far more weights than it holds. Download it again.")
-    return {"state_dict": tensors, "convolutions": convolutions}
+    return tensors, convolutions

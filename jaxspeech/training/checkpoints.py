@@ -16,6 +16,7 @@ import orbax.checkpoint as ocp
 
 from jaxspeech.errors import CheckpointError
 from jaxspeech.interop.orbax_folder import read_part
+from jaxspeech.storage import is_remote
 from jaxspeech.training import cluster
 from jaxspeech.training.recipe import TrainConfig
 from jaxspeech.training.step import TrainState
@@ -41,6 +42,12 @@ class _Chosen(ocp.checkpoint_managers.PreservationPolicy):
         return [self.chosen(checkpoint.step) for checkpoint in checkpoints]
 
 
+class _Manager(ocp.CheckpointManager):
+    def reached_preemption(self, step: int) -> bool:
+        """The hosts agree on that themselves. Orbax 0.11 would ask a service that is off."""
+        return False
+
+
 class Checkpoints:
     """Every host makes every call."""
 
@@ -51,8 +58,10 @@ class Checkpoints:
         self._folder, policies, every = folder.resolve(), ocp.checkpoint_managers, config.keep_every
         lasting = _Chosen(lambda step: step in best() or bool(every and step % every == 0))
         kept = policies.AnyPreservationPolicy([policies.LatestN(config.keep_last), lasting])
+        # A bucket cannot rename a folder at once, so there a file marks a finished step.
+        marked = ocp.path.atomicity.CommitFileTemporaryPath if is_remote(folder) else None
         self._options = ocp.CheckpointManagerOptions(
-            preservation_policy=kept, cleanup_tmp_directories=True
+            preservation_policy=kept, cleanup_tmp_directories=True, temporary_path_class=marked
         )
         self._manager: ocp.CheckpointManager | None = None
         self._background = ThreadPoolExecutor(1)
@@ -82,7 +91,7 @@ class Checkpoints:
         """Copies the state to the host and returns. Writing and `then` follow in the background."""
         self.wait()
         # Weights hardly compress, and trying takes longer than writing them.
-        self._manager = manager = self._manager or ocp.CheckpointManager(
+        self._manager = manager = self._manager or _Manager(
             self._folder,
             options=self._options,
             item_handlers=ocp.PyTreeCheckpointHandler(use_compression=False),
