@@ -221,20 +221,23 @@ class Contest:
         )
 
     def saving(self, rounds: int) -> None:
-        """Weights, their average and Adam's moments, until they are written."""
+        """Weights, their average and Adam's moments, until they are written and the oldest is gone."""
         train, task = load_recipe("diffusion-44k").train, DiffusionTask(self.model.config)
         state = Stepper(train, task, Layout.over(jax.devices())).new_state(self.model.params)
         checkpoints, steps = Checkpoints(self.folder / "ours", train, set), itertools.count(1)
-        theirs = [copy.deepcopy(self.peer.state_dict()) for _ in range(4)]
+        theirs, kept = [copy.deepcopy(self.peer.state_dict()) for _ in range(4)], []
 
         def ours() -> None:
             checkpoints.save(next(steps), state, then=lambda: None)
             checkpoints.wait()
 
         def with_torch() -> None:
-            with (self.folder / "theirs.pt").open("wb") as file:
+            kept.append(self.folder / f"{next(steps)}.pt")
+            with kept[-1].open("wb") as file:
                 torch.save(theirs, file)
                 os.fsync(file)
+            if len(kept) > train.keep_last:
+                kept.pop(0).unlink()
 
         sides = {OURS: ours, "torch.save": with_torch}
         race("Saving DiffNet's training state", sides, rounds, None)

@@ -13,4 +13,5 @@ class Progress(tqdm):
         options.pop("name", None)  # The hub's library passes one.
         is_watched = "ipykernel" in sys.modules or sys.stderr.isatty()
         options["disable"] = options.get("disable") or not is_watched
-        super().__init__(*arguments, **{"leave": False} | options)
+        options.setdefault("leave", False)
+        super().__init__(*arguments, **options)

@@ -71,7 +71,8 @@ class MelResult(Result):
         return None
 
     def _sound(self, item: int) -> Sound | None:
-        return self.spec and (mel_to_audio(self._shown(item), self.spec), self.spec.sample_rate)
+        spec = self.spec
+        return (mel_to_audio(self._shown(item), spec), spec.sample_rate) if spec else None
 
     def _shown(self, item: int) -> np.ndarray:
         spec = self.spec
@@ -104,7 +105,7 @@ class AudioResult(Result):
     def plot(self, item: int = 0) -> Any:
         audio, rate = self._sound(item)
         hop = 1 << max(round(np.log2(rate / 86)), 2)  # About 12 ms.
-        framing = {"n_fft": 4 * hop, "window": 4 * hop, "hop": hop, "bins": 80}
+        framing: dict[str, Any] = {"n_fft": 4 * hop, "window": 4 * hop, "hop": hop, "bins": 80}
         spec = MelSpec(sample_rate=rate, fmin=0, fmax=min(rate / 2, 8000), **framing)
         mels, f0 = {f"item {item}": mel_spectrogram(audio, spec)}, track_pitch(audio, spec)
         return pictures.mel_figure(mels, spec, f0, self._alignment(item))

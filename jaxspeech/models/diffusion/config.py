@@ -50,12 +50,16 @@ class ProcessConfig(Process):
 
     def normalise(self, mel: Array) -> Array:
         """Maps `spec_min` to -1 and `spec_max` to 1."""
-        low, high = np.float32(self.spec_min), np.float32(self.spec_max)
+        low, high = self._range
         return (mel - low) / (high - low) * 2 - 1
 
     def denormalise(self, x: Array) -> Array:
-        low, high = np.float32(self.spec_min), np.float32(self.spec_max)
+        low, high = self._range
         return (x + 1) / 2 * (high - low) + low
+
+    @property
+    def _range(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.spec_min, np.float32), np.array(self.spec_max, np.float32)
 
 
 class Origin(Settings):

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -81,7 +81,7 @@ class _Parts:
         with lowering_for("onnx"):
             self._layers = self._module.network.stage()
         network, variables = self._module.network.unbind()
-        self._apply: Callable[..., Any] = functools.partial(network.apply, variables)
+        self._apply = cast(Any, functools.partial(network.apply, variables))
         self._denoiser = Diffusion(self._process).as_noise_predictor(
             StagedDenoiser(
                 functools.partial(self._apply, method="embed_time"),

@@ -149,7 +149,7 @@ def _probe(labels: Sequence[str], model: GlowModel) -> np.ndarray:
 
     @jax.jit
     def run(params: Any) -> Any:
-        module = model.module.bind({"params": params})
+        module: Any = model.module.bind({"params": params})
         prior = module.encode(tokens, np.array([len(labels)]), speaker)
         return prior, module.to_latent(
             example(1, frames, config.mel.bins), np.array([frames]), speaker

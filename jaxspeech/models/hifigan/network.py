@@ -105,7 +105,8 @@ class HifiGan(nn.Module):
             x += Dense(config.channels, config.precision, name="voice")(voice)
         output = Conv(1, _OUTER_WIDTH, name="output")
         for i, rate in enumerate(config.upsample_rates):
-            layers, given = [Stage(config, i, name=f"stage_{i}")], [x, mask]
+            layers: list[nn.Module] = [Stage(config, i, name=f"stage_{i}")]
+            given = [x, mask]
             if source is not None:
                 stride = math.prod(config.upsample_rates[i + 1 :])
                 taps = strided_taps(source, 2 * stride if stride > 1 else 1, stride, stride // 2)
