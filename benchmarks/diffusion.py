@@ -221,7 +221,7 @@ class Contest:
         )
 
     def saving(self, rounds: int) -> None:
-        """Weights, their average and Adam's moments, until they are written and the oldest is gone."""
+        """Weights, their average and Adam's moments, until written and the oldest removed."""
         train, task = load_recipe("diffusion-44k").train, DiffusionTask(self.model.config)
         state = Stepper(train, task, Layout.over(jax.devices())).new_state(self.model.params)
         checkpoints, steps = Checkpoints(self.folder / "ours", train, set), itertools.count(1)

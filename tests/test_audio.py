@@ -126,3 +126,10 @@ def test_loud_audio_is_turned_down_not_clipped(tmp_path):
     loud = 10 * tone(200, 0.1)
     audio.write_audio(tmp_path / "a.wav", loud, 22050)
     assert_close(audio.read_audio(tmp_path / "a.wav", 22050), loud / np.abs(loud).max())
+
+
+def test_a_mel_is_true_float32_when_lowered_for_a_tpu():
+    traced = audio.log_mel.trace(np.zeros((1, 4096), np.float32), audio.MelSpec())
+    lines = traced.lower(lowering_platforms=("tpu",)).as_text().splitlines()
+    (product,) = (line for line in lines if "dot_general" in line)
+    assert "HIGHEST" in product

@@ -12,8 +12,9 @@ from jaxspeech.data.batches import BatchPlan, CropBatches, split_clips
 from jaxspeech.data.corpus import read_corpus
 from jaxspeech.data.preparation import looks_current, prepare_features
 from jaxspeech.data.shards import read_all
-from jaxspeech.data.store import Clip
+from jaxspeech.data.store import Clip, FeatureStore
 from jaxspeech.errors import ConfigError, InputError
+from tests.helpers import DATA
 
 
 def fill(root, files):
@@ -226,3 +227,13 @@ def test_a_bare_stem_names_a_clip_only_if_no_other_has_it():
     assert split_clips(clips, ["b", "ann/a"]) == ([clips[1]], [clips[2], clips[0]])
     with pytest.raises(ConfigError, match="names 'a'"):
         split_clips(clips, ["a"])
+
+
+def test_features_of_format_2_open_as_those_of_format_1_do():
+    old, new = (FeatureStore(DATA / x) for x in ("format_1_glow/run/features", "format_2_features"))
+    assert [(clip.name, clip.speaker, clip.text) for clip in new.clips] == [
+        ("a.flac", "ann", "Hi"),
+        ("b.flac", "bob", "hi ho"),
+    ]
+    for before, after in zip(old.clips, new.clips, strict=True):
+        np.testing.assert_allclose(new.read(after)["mel"], old.read(before)["mel"], atol=1e-4)

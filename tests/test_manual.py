@@ -55,17 +55,14 @@ def workspace(tmp_path, monkeypatch):
         "runs/duet": DATA / "format_1",
         "runs/reflow-small": DATA / "format_1_reflow/run",
         "logs/44k/diffusion": DATA / "sovits_diffusion",
-        "glow": DATA / "glow_defaults",
+        "glow": DATA / "glow_tts",
         "hifigan": DATA / "hifigan",
-        "voices": DATA / "piper",
         "jaxspeech/demo_speech": SPEECH,
     }.items():
         shutil.copytree(source, name)
     for old, new in {
         "glow/G_1.pth": "glow/G_250.pth",
         "hifigan/g_00000001": "hifigan/g_02500000",
-        "voices/voice.onnx": "voices/en_GB-cori-high.onnx",
-        "voices/voice.onnx.json": "voices/en_GB-cori-high.onnx.json",
         "logs/44k/diffusion/model_2000.pt": "model_0.pt",
         "logs/44k/diffusion/config.yaml": "config.yaml",
     }.items():
@@ -80,6 +77,10 @@ def workspace(tmp_path, monkeypatch):
     sovits_folder(tmp_path / "dataset/44k")
     random_model(conditioner={"unit_width": 20}).save("runs/demo")
     random_encoder().save("encoder")
+    voice = jaxspeech.load(DATA / "piper/voice.onnx")
+    alone = dataclasses.replace(voice.config, speakers=("ann",))
+    params = voice.params | {"speakers": voice.params["speakers"][:1]}
+    jaxspeech.VitsModel(alone, params).save("voices/en_GB-cori-high.onnx")
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"Hello.")))
 
 
@@ -99,7 +100,7 @@ def test_a_pages_commands_run(page, workspace):
 
 def given_names(block):
     """What a snippet takes from the text around it."""
-    model, vocoder = "glow_defaults/G_1.pth", None
+    model, vocoder = "glow_tts/G_1.pth", None
     if "phones" in block:
         model = "reflow/model.ckpt"
     elif "prompt=" in block:

@@ -36,6 +36,7 @@ def read(tmp_path):
         f'\ufeff\r\n wavs\\b.1.FLAC | "Yes" \r\n\r\nwavs/a.wav | {SAID}|\r\n',
         f'a|{SAID}\rb.1|"Yes"\ra|{SAID}',
         f'a|He said "no", 2x.|{SAID}\nb.1|"Yes"|\n',
+        f'a.WAV|{SAID}\nb.1.flac|"Yes"\n',
         f'id\ttext\na\t{SAID}\nb.1\t"Yes"\n',
         '"a|He said ""no"", twice."\n"b.1|""Yes"""\n',
         'a|"He said ""no"", twice."\n"b.1"|"""Yes"""\n',

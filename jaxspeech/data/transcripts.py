@@ -2,11 +2,12 @@
 
 import collections
 import functools
+import itertools
 import logging
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 
 from jaxspeech.audio.files import AUDIO_SUFFIXES, MEL_SUFFIX
 from jaxspeech.data.corpus import DEFAULT_SPEAKER, LISTING, Recording, portable_name
@@ -110,8 +111,9 @@ def _finder(listing: Path) -> Callable[[str], tuple[Path, str] | None]:
         path = PurePosixPath(listed.replace("\\", "/"))
         if max(map(len, listed.encode().split(b"/"))) > 255:  # Too long to ask the system about.
             return None
-        for base in bases:
-            if file := contents(base / path.parent).get(portable_name(PurePosixPath(path.name))):
+        names = [portable_name(PurePosixPath(name)) for name in (path.name, _lower_suffix(path))]
+        for base, name in itertools.product(bases, names):
+            if file := contents(base / path.parent).get(name):
                 return file, portable_name(path.parent / file.name)
         return None
 
@@ -122,5 +124,10 @@ def _named_files(folder: Path) -> Iterator[tuple[str, Path]]:
     """By whole name and by stem. Later ones win, and a stem prefers a recording to a mel."""
     files = [path for path in folder.iterdir() if path.suffix.lower() in _SUFFIXES]
     files.sort(key=lambda path: (path.suffix.lower() != MEL_SUFFIX, path.name))
-    for part in ("stem", "name"):
-        yield from ((portable_name(PurePosixPath(getattr(f, part))), f) for f in files)
+    for spell in (lambda path: path.stem, _lower_suffix, lambda path: path.name):
+        yield from ((portable_name(PurePosixPath(spell(file))), file) for file in files)
+
+
+def _lower_suffix(path: PurePath) -> str:
+    """A list from Windows or macOS may have its suffixes in another case than the files."""
+    return path.stem + path.suffix.lower()

@@ -35,6 +35,9 @@ class Result(abc.ABC):
     def _sound(self, item: int) -> Sound | None:
         return None
 
+    def _alignment(self, item: int) -> pictures.Alignment | None:
+        return None
+
     def __repr__(self) -> str:
         fields = {name: x for name, x in vars(self).items() if isinstance(x, np.ndarray | int)}
         shown = (
@@ -66,9 +69,6 @@ class MelResult(Result):
             return pictures.latent_figure({f"item {item}": mel})
         f0 = None if self.f0 is None else self.f0[item, : len(mel)]
         return pictures.mel_figure({f"item {item}": mel}, self.spec, f0, self._alignment(item))
-
-    def _alignment(self, item: int) -> pictures.Alignment | None:
-        return None
 
     def _sound(self, item: int) -> Sound | None:
         spec = self.spec
@@ -109,9 +109,6 @@ class AudioResult(Result):
         spec = MelSpec(sample_rate=rate, fmin=0, fmax=min(rate / 2, 8000), **framing)
         mels, f0 = {f"item {item}": mel_spectrogram(audio, spec)}, track_pitch(audio, spec)
         return pictures.mel_figure(mels, spec, f0, self._alignment(item))
-
-    def _alignment(self, item: int) -> pictures.Alignment | None:
-        return None
 
     def _sound(self, item: int) -> Sound:
         samples = min(self.lengths[item], SHOWN_SECONDS * self.sample_rate)
