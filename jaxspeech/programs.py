@@ -65,7 +65,7 @@ def kept_on_disk() -> Iterator[None]:
     if jax.config.values["jax_enable_compilation_cache"] and not storage.is_remote(given or ""):
         with contextlib.suppress(OSError):  # A home that cannot be written only costs time.
             folder.mkdir(0o700, parents=True, exist_ok=True)
-            _store = _Store(folder / "programs")
+            _store = _Store(folder / "jaxspeech-programs")
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update(_WORTH_CACHING, 0)
             if not given:
@@ -128,7 +128,7 @@ class _Store:
         return serialize_executable.serialize(compiled)
 
     def _forget_unused(self) -> None:
-        for path in self._folder.iterdir():
+        for path in self._folder.glob("[0-9a-f]" * 64):
             with contextlib.suppress(OSError):
                 if path.stat().st_mtime < time.time() - _KEPT_SECONDS:
                     path.unlink()

@@ -38,9 +38,14 @@ def test_the_first_command_compiles_and_the_second_does_not(tmp_path):
     assert "Compiling" not in said and "jit(_plan)" not in traced
     assert again == sound
 
-    for path in tmp_path.rglob("programs/*"):
+    for path in tmp_path.rglob("jaxspeech-programs/*"):
         path.write_bytes(path.read_bytes()[:-9])
+    unused, foreign = (path.with_name(name) for name in ("0" * 64, "notes.txt"))
+    for old in (unused, foreign):
+        old.touch()
+        os.utime(old, (0, 0))
     said, _, again = speak()
+    assert foreign.exists() and not unused.exists()
     assert "Compiling" in said and again == sound
     assert speak()[2] == sound
 
