@@ -10,6 +10,8 @@ ON_DEVICE := alignment precision reference glow_reference wavenet_reference refl
 demo: $(VENV)/with-test
 	$(BIN)/jaxspeech train demo
 
+# Most of its time is compilation, so LLVM does less here. `quick` and `package` keep the defaults.
+test: export XLA_FLAGS += --xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true
 test: $(VENV)/with-test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 

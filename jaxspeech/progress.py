@@ -11,7 +11,7 @@ class Progress(tqdm):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         options.pop("name", None)  # The hub's library passes one.
-        is_watched = "ipykernel" in sys.modules or sys.stderr.isatty()
+        is_watched = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
         options["disable"] = options.get("disable") or not is_watched
         options.setdefault("leave", False)
         super().__init__(*arguments, **options)
