@@ -70,6 +70,13 @@ def test_every_form_of_convolution_and_its_gradient(
         assert_close(ours_part, expected_part, 1e-5)
 
 
+@pytest.mark.parametrize(("time", "dilation"), [(1, 1), (37, 2), (288, 1), (289, 1), (400, 3)])
+def test_a_large_kept_kernel_on_few_tiles_and_on_many(time, dilation):
+    x, weights = normal(2, time, 512), normal(3, 512, 520)
+    actual = jax.jit(convolve, static_argnums=2)(x, prepare_kernel(weights, reused=True), dilation)
+    assert_close(actual, plain_convolution(x, weights, dilation), 1e-5)
+
+
 def test_gated_tanh():
     signal, gate = 5 * normal(3, 7), 5 * normal(1, 7)
     assert_close(gated_tanh(signal, gate), np.tanh(signal) / (1 + np.exp(-gate)), 1e-6)

@@ -16,9 +16,7 @@ from jaxspeech.ops.precision import Precision, compute_dtype, matmul, matmul_pre
 class Kernel:
     """A kernel made ready for `convolve`. A loop prepares it once, outside its body."""
 
-    weights: Array | tuple[Array, ...]  # [width, inputs, outputs], or its Winograd matrices
-    width: int = flax.struct.field(pytree_node=False)
-    window: int = flax.struct.field(pytree_node=False)  # The inputs that are taken together.
+    weights: Array | winograd.Filter  # [width, inputs, outputs], or its transform
     precision: Precision = flax.struct.field(pytree_node=False)
     reused: bool = flax.struct.field(pytree_node=False)
 
@@ -36,24 +34,26 @@ def prepare_kernel(
     # and too inexact in bfloat16.
     is_bottleneck = platform() in ("cpu", "onnx") and width > 1 and width * inputs >= 384
     if not is_bottleneck or precision == "bfloat16":
-        return Kernel(weights, width, width, precision, reused)
+        return Kernel(weights, precision, reused)
     # A longer window saves more products, but takes longer to transform.
     window = {3: 8 if reused and is_cpu() and not brief else 6, 5: 8, 7: 12}.get(
         width, 2 * width + 2
     )
+    if not (reused and is_cpu()):
+        return Kernel(winograd.transform_kernel(weights, window), precision, reused)
     # XLA keeps a batch of small products on one core, but runs independent batches side by side.
-    is_small = reused and is_cpu() and inputs * outputs < 1 << 18
-    groups = winograd.transform_kernel(weights, window, groups=2 if is_small else 1)
-    return Kernel(groups, width, window, precision, reused)
+    is_small = inputs * outputs < 1 << 18
+    kernel = winograd.transform_kernel(weights, window, 2 if is_small else 1, swapped=not is_small)
+    return Kernel(kernel, precision, reused)
 
 
 def convolve(x: Array, kernel: Kernel, dilation: int = 1) -> Array:
     """Centred convolution of odd width: `[batch, time, inputs]` to `[batch, time, outputs]`."""
     x = x.astype(compute_dtype(kernel.precision))
-    if isinstance(kernel.weights, tuple):
-        return winograd.convolve(x, kernel.weights, kernel.width, kernel.window, dilation)
-    reach = dilation * (kernel.width // 2)
-    if kernel.width == 1 or (is_cpu() and not kernel.reused):
+    if isinstance(kernel.weights, winograd.Filter):
+        return winograd.convolve(x, kernel.weights, dilation)
+    reach = dilation * (len(kernel.weights) // 2)
+    if not reach or (is_cpu() and not kernel.reused):
         # The gradient of XLA's CPU convolution is slower than that of this matmul.
         return _as_matmul(x, kernel.weights, kernel.precision, reach, dilation)
     return lax.conv_general_dilated(

@@ -5,18 +5,20 @@ determine. So it takes one product of channels per point, instead of m * r of th
 """
 
 import functools
-from collections.abc import Sequence
 from typing import NamedTuple
 
+import flax.struct
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxspeech.ops.backend import platform
 from jaxspeech.ops.precision import matmul
 
 # Besides infinity, in the order that keeps rounding errors smallest. Further real points would
 # lose digits, so a longer window goes on with conjugate pairs on the unit circle.
 _REAL_POINTS = (0.0, 1.0, -1.0, 2.0, -0.5, -2.0, 0.5)
+_FEW_TILES = 96
 
 
 class Transforms(NamedTuple):
@@ -57,15 +59,26 @@ def _apply(matrix: np.ndarray, x: Array) -> Array:
     return matmul(jnp.asarray(matrix), x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
 
 
-def transform_kernel(kernel: Array, window: int, groups: int) -> tuple[Array, ...]:
-    """`[width, inputs, outputs]` to independent groups of `[products, inputs, outputs]`."""
-    rows = np.array_split(transforms(len(kernel), window).kernel, groups)
-    return tuple(_apply(group, kernel) for group in rows)
+@flax.struct.dataclass
+class Filter:
+    """A kernel's value at each point, in groups of points that are independent of each other."""
+
+    groups: tuple[Array, ...]  # [products, inputs, outputs] each, or the last two swapped
+    width: int = flax.struct.field(pytree_node=False)
+    window: int = flax.struct.field(pytree_node=False)  # The inputs that are taken together.
+    swapped: bool = flax.struct.field(pytree_node=False)
 
 
-def convolve(x: Array, groups: Sequence[Array], width: int, window: int, dilation: int) -> Array:
+def transform_kernel(kernel: Array, window: int, groups: int = 1, swapped: bool = False) -> Filter:
+    """Takes `[width, inputs, outputs]`."""
+    width, kernel = len(kernel), kernel.swapaxes(1, 2) if swapped else kernel
+    rows = np.array_split(transforms(width, window).kernel, groups)
+    return Filter(tuple(_apply(group, kernel) for group in rows), width, window, swapped)
+
+
+def convolve(x: Array, kernel: Filter, dilation: int) -> Array:
     """`[batch, time, inputs]` to `[batch, time, outputs]`, with zeros beyond both ends."""
-    batch, time, inputs = x.shape
+    (batch, time, inputs), width, window = x.shape, kernel.width, kernel.window
     tile, transform = window - width + 1, transforms(width, window)
 
     # A dilated convolution is `dilation` interleaved plain ones; they get an axis of their own.
@@ -83,12 +96,22 @@ def convolve(x: Array, groups: Sequence[Array], width: int, window: int, dilatio
         ]
     )
 
+    # A CPU repacks a product's right side at every call. With few tiles that takes longer than the
+    # product, so they go on the right, and the weights are only read, in the order they lie in.
+    is_few = kernel.swapped and batch * tiles * dilation <= _FEW_TILES
+    axes = f"pti,{'poi' if kernel.swapped else 'pio'}->{'pot' if is_few else 'pto'}"
+
     def share(to_points: np.ndarray, matrices: Array, from_points: np.ndarray) -> Array:
         points = _apply(to_points, windows.reshape(window, -1, inputs))
-        return _apply(from_points, jnp.matmul(points, matrices, precision=lax.Precision.HIGHEST))
+        if platform() == "onnx":  # Its runtime packs plain matrices once, and a batch every time.
+            products = jnp.stack([matmul(points[i], matrices[i]) for i in range(len(points))])
+        else:
+            products = jnp.einsum(axes, points, matrices, precision=lax.Precision.HIGHEST)
+        return _apply(from_points, products)
 
-    to_points = np.array_split(transform.input, len(groups))
-    from_points = np.array_split(transform.output, len(groups), axis=1)
-    outputs = functools.reduce(jnp.add, map(share, to_points, groups, from_points))
+    to_points = np.array_split(transform.input, len(kernel.groups))
+    from_points = np.array_split(transform.output, len(kernel.groups), axis=1)
+    outputs = functools.reduce(jnp.add, map(share, to_points, kernel.groups, from_points))
+    outputs = outputs.swapaxes(1, 2) if is_few else outputs
     outputs = outputs.reshape(tile, batch, tiles, dilation, -1)
     return cut(jnp.moveaxis(outputs, 0, 2).reshape(batch, tiles * span, -1), 0, time, axis=1)
