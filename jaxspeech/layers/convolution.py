@@ -1,10 +1,12 @@
 """Convolution layers that follow the precision setting and start as PyTorch's do."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxspeech.layers.linear import torch_uniform
+from jaxspeech.layers.linear import Affine, torch_uniform
 from jaxspeech.layers.staging import staged
 from jaxspeech.ops.convolution import (
     Kernel,
@@ -25,26 +27,33 @@ class Conv(nn.Module):
     precision: Precision = "float32"
     weight_norm: bool = False  # Whether each output's norm is a parameter of its own, `gain`.
     brief: bool = False  # See `prepare_kernel`.
+    inputs: int | None = None  # Of the stored kernel, where a fold changes their number.
+
+    def __call__(self, x: Array, fold: Callable[[Affine], Affine] | None = None) -> Array:
+        """`fold` merges a linear layer on either side into this one's weights."""
+        weights = self.weights(self.inputs or x.shape[-1])
+
+        def prepare(reused: bool) -> tuple[Kernel, Array]:
+            kernel, bias = fold(weights) if fold else weights
+            return prepare_kernel(kernel, self.precision, reused=reused, brief=self.brief), bias
+
+        # Keeping a plain matrix would only double its memory.
+        is_plain = self.width == 1 and not (self.weight_norm or fold)
+        kernel, bias = prepare(False) if is_plain else staged(self, "prepared", prepare)
+        y = convolve(x, kernel, self.dilation)
+        return y + bias.astype(y.dtype)
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
-        init = torch_uniform(self.width * x.shape[-1])
-        kernel = self.param("kernel", init, (self.width, x.shape[-1], self.features))
+    def weights(self, inputs: int) -> Affine:
+        """The kernel, `[width, inputs, features]` with its gain applied, and the bias."""
+        init = torch_uniform(self.width * inputs)
+        kernel = self.param("kernel", init, (self.width, inputs, self.features))
         bias = self.param("bias", init, (self.features,))
-        gain = None
         if self.weight_norm:
             # The norm that a random kernel is expected to have.
             gain = self.param("gain", nn.initializers.constant(3**-0.5), (self.features,))
-
-        def prepare(reused: bool) -> Kernel:
-            scale = 1 if gain is None else gain * lax.rsqrt(jnp.square(kernel).sum((0, 1)))
-            return prepare_kernel(kernel * scale, self.precision, reused=reused, brief=self.brief)
-
-        is_plain = self.width == 1 and gain is None  # Keeping it would only double its memory.
-        y = convolve(
-            x, prepare(False) if is_plain else staged(self, "prepared", prepare), self.dilation
-        )
-        return y + bias.astype(y.dtype)
+            kernel *= gain * lax.rsqrt(jnp.square(kernel).sum((0, 1)))
+        return Affine(kernel, bias)
 
 
 class Upsample(nn.Module):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxspeech.ops.precision import Precision, matmul
@@ -35,11 +36,12 @@ class Dense(nn.Module):
     starts_at_zero: bool = False
 
     def __call__(self, x: Array) -> Array:
-        kernel, bias = self.weights(x.shape[-1])
-        return matmul(x, kernel, self.precision, bias)
+        return self.weights(x.shape[-1])(x, self.precision)
 
     @nn.compact
-    def weights(self, inputs: int) -> tuple[Array, Array | None]:
+    def weights(self, inputs: int) -> Affine:
         default = nn.initializers.zeros if self.starts_at_zero else torch_uniform(inputs)
         kernel = self.param("kernel", self.kernel_init or default, (inputs, self.features))
-        return kernel, self.param("bias", default, (self.features,)) if self.use_bias else None
+        if not self.use_bias:
+            return Affine(kernel, jnp.zeros(self.features))
+        return Affine(kernel, self.param("bias", default, (self.features,)))

@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxspeech.layers.convolution import Conv
 from jaxspeech.layers.gated import GatedStack
-from jaxspeech.layers.linear import Dense
+from jaxspeech.layers.linear import Affine, Dense
 from jaxspeech.layers.staging import staged
 from jaxspeech.models.glow_tts.config import DecoderConfig
 from jaxspeech.ops.dropout import NO_DROPOUT, Dropout
@@ -82,7 +82,7 @@ class Coupling(nn.Module):
 
     def setup(self) -> None:
         config, precision = self.config, self.precision
-        self.start = Conv(config.channels, precision=precision, weight_norm=config.weight_norm)
+        self.start = Conv(config.channels, weight_norm=config.weight_norm)
         self.stack = GatedStack(
             config.layers,
             config.kernel_size,
@@ -108,8 +108,9 @@ class Coupling(nn.Module):
     def _affine(
         self, kept: Array, mask: Array, voice: Array | None, dropout: Dropout
     ) -> tuple[Array, Array]:
-        hidden = self.stack(self.start(kept), mask, voice, dropout)
-        shift, log_scale = jnp.split(self.end(hidden), 2, axis=-1)
+        kernel, bias = self.start.weights(kept.shape[-1])
+        ends = Affine(kernel[0], bias), self.end.weights(self.config.channels)
+        shift, log_scale = jnp.split(self.stack(kept, mask, *ends, voice, dropout), 2, axis=-1)
         if self.config.sigmoid_scale:
             log_scale = jnp.log(1e-6 + nn.sigmoid(log_scale + 2))
         return shift, log_scale

@@ -25,15 +25,16 @@ class Flow(nn.Module):
 
     @nn.compact
     def __call__(self, z: Array, mask: Array, voice: Array | None) -> Array:
-        config, sizes, precision = self.config, self.config.flow, self.config.precision
+        sizes, precision = self.config.flow, self.config.precision
+        channels, half = self.config.encoder.channels, z.shape[-1] // 2
         for i in reversed(range(sizes.blocks)):
             kept, changed = jnp.split(z[..., ::-1], 2, axis=-1)
-            hidden = Dense(config.encoder.channels, precision, name=f"input_{i}")(kept)
+            start = Dense(channels, name=f"input_{i}").weights(half)
+            end = Dense(half, name=f"output_{i}").weights(channels)
             stack = GatedStack(
                 sizes.layers, sizes.kernel_size, precision=precision, name=f"stack_{i}"
             )
-            shift = Dense(kept.shape[-1], name=f"output_{i}")(stack(hidden, mask, voice))
-            z = jnp.concatenate([kept, changed - shift], axis=-1)
+            z = jnp.concatenate([kept, changed - stack(kept, mask, start, end, voice)], axis=-1)
         return zero_padding(z, mask)
 
 
