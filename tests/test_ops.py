@@ -13,8 +13,11 @@ from jaxspeech.ops.backend import lowering_for
 from jaxspeech.ops.convolution import (
     convolve,
     convolve_grouped,
+    convolve_strided,
     convolve_transposed,
+    prepare_grouped,
     prepare_kernel,
+    prepare_strided,
     split_phases,
 )
 from jaxspeech.ops.dropout import Dropout
@@ -107,7 +110,21 @@ def test_grouped_convolution(width):
     expected = lax.conv_general_dilated(
         x, weights, (1,), [padding], None, None, ("NWC", "WIO", "NWC"), 3
     )
-    assert_close(convolve_grouped(x, weights, "float32"), expected, 1e-5)
+    assert_close(
+        convolve_grouped(x, prepare_grouped(weights, "float32"), "float32"), expected, 1e-5
+    )
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+@pytest.mark.parametrize("channels", [4, 192])
+@pytest.mark.parametrize(("width", "stride"), [(3, 2), (2, 2), (7, 2), (4, 3), (1, 2)])
+def test_strided_convolution(backend, channels, width, stride):
+    x, weights = normal(2, 13 * stride, channels), normal(width, channels, 5)
+    padding, axes = [(0, width - 1)], ("NWC", "WIO", "NWC")
+    expected = lax.conv_general_dilated(x, weights, (stride,), padding, dimension_numbers=axes)
+    with lowering_for(backend):
+        actual = convolve_strided(x, prepare_strided(weights, stride, "float32", True), stride)
+    assert_close(actual, expected, 1e-5)
 
 
 def plain_attention(query, key, value, mask, relative, reach):

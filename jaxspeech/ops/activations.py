@@ -11,6 +11,11 @@ def mish(x: Array) -> Array:
     return x * jnp.tanh(jax.nn.softplus(x))
 
 
+def gelu(x: Array) -> Array:
+    """By erf, as in PyTorch. `jax.nn.gelu` takes erfc, which XLA computes in three passes."""
+    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
+
+
 def gated_tanh(signal: Array, gate: Array) -> Array:
     """WaveNet's gated unit (van den Oord et al. 2016, arXiv:1609.03499, equation 2)."""
     return gated_halves(jnp.concatenate(jnp.broadcast_arrays(signal, gate), axis=-1))

@@ -5,20 +5,26 @@ import functools
 import math
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxspeech.layers.encoder import Encoder, layer_norm
 from jaxspeech.layers.linear import Dense
+from jaxspeech.layers.staging import staged
 from jaxspeech.models.hubert.config import HubertConfig
-from jaxspeech.ops.convolution import convolve_grouped, strided_taps
+from jaxspeech.ops.activations import gelu
+from jaxspeech.ops.convolution import (
+    Kernel,
+    convolve_grouped,
+    convolve_strided,
+    prepare_grouped,
+    prepare_strided,
+    strided_taps,
+)
 from jaxspeech.ops.masks import sequence_mask, zero_padding
-from jaxspeech.ops.precision import matmul
 from jaxspeech.ops.windows import map_in_cache
 
 _EPSILON = 1e-5
-_gelu = functools.partial(jax.nn.gelu, approximate=False)
 _einsum = functools.partial(jnp.einsum, precision=lax.Precision.HIGHEST)
 _normal = nn.initializers.normal(0.02)
 
@@ -50,15 +56,13 @@ class Hubert(nn.Module):
         x = zero_padding(Dense(sizes.channels, config.precision, name="input")(x), mask)
 
         shape = config.position_width, sizes.channels // config.position_groups, sizes.channels
-        positions = convolve_grouped(
-            x, self.param("position_kernel", _normal, shape), config.precision
-        )
+        kernel = self.param("position_kernel", _normal, shape)
+        kernel = staged(self, "positions", lambda _: prepare_grouped(kernel, config.precision))
+        positions = convolve_grouped(x, kernel, config.precision)
         positions += self.param("position_bias", _normal, shape[-1:])
-        x = layer_norm(_EPSILON, "input_norm")(x + _gelu(positions))
+        x = layer_norm(_EPSILON, "input_norm")(x + gelu(positions))
         sizes = sizes if layer is None else dataclasses.replace(sizes, layers=layer)
-        x = Encoder(sizes, _EPSILON, config.precision, activation=_gelu, name="transformer")(
-            x, mask
-        )
+        x = Encoder(sizes, _EPSILON, config.precision, activation=gelu, name="transformer")(x, mask)
         if config.projection and (project or self.is_initializing()):
             x = zero_padding(Dense(config.projection, name="projection")(x), mask)
         return x
@@ -81,13 +85,18 @@ class Hubert(nn.Module):
         bias = self.param("norm_bias", nn.initializers.zeros, channels[:1])
         normalising = first[:, 0] * scale * lax.rsqrt(variance + _EPSILON)
 
+        def prepare(reused: bool) -> list[list[Kernel]]:
+            layers = zip(kernels, strides[1:], strict=True)
+            return [prepare_strided(*layer, config.precision, reused) for layer in layers]
+
+        prepared = staged(self, "convolutions", prepare)
+
         def run(taps: Array) -> Array:
-            x = _gelu(
+            x = gelu(
                 _einsum("btw,bwc->btc", taps.reshape(batch, -1, widths[0]), normalising) + bias
             )
-            for kernel, width, stride in zip(kernels, widths[1:], strides[1:], strict=True):
-                flat = kernel.reshape(-1, kernel.shape[-1])
-                x = _gelu(matmul(strided_taps(x, width, stride), flat, config.precision))
+            for phases, stride in zip(prepared, strides[1:], strict=True):
+                x = gelu(convolve_strided(x, phases, stride))
             return x
 
         per_frame = math.prod(strides[1:])

@@ -8,6 +8,7 @@ from jax import Array
 from jaxspeech.layers.encoder import layer_norm
 from jaxspeech.layers.linear import Dense
 from jaxspeech.models.vits.config import DurationConfig
+from jaxspeech.ops.activations import gelu
 from jaxspeech.ops.masks import zero_padding
 
 _BOUND, _LEAST, _EPSILON = 5.0, 1e-3, 1e-5
@@ -30,9 +31,9 @@ class Separable(nn.Module):
             padded = jnp.pad(zero_padding(x, mask), ((0, 0), (width // 2 * dilation,) * 2, (0, 0)))
             y = self.param(f"bias_{i}", init, (channels,))
             y += sum(padded[:, tap * dilation :][:, :time] * kernel[tap] for tap in range(width))
-            y = nn.gelu(layer_norm(_EPSILON, f"first_norm_{i}")(y), approximate=False)
+            y = gelu(layer_norm(_EPSILON, f"first_norm_{i}")(y))
             y = layer_norm(_EPSILON, f"second_norm_{i}")(Dense(channels, name=f"mix_{i}")(y))
-            x += nn.gelu(y, approximate=False)
+            x += gelu(y)
         return x
 
 
