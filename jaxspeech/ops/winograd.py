@@ -5,6 +5,7 @@ determine. So it takes one product of channels per point, instead of m * r of th
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.struct
@@ -19,6 +20,9 @@ from jaxspeech.ops.precision import matmul
 # lose digits, so a longer window goes on with conjugate pairs on the unit circle.
 _REAL_POINTS = (0.0, 1.0, -1.0, 2.0, -0.5, -2.0, 0.5)
 _FEW_TILES = 96
+
+Matrices = Array | list[Array]
+"""`[products, inputs, outputs]`, or with the last two axes swapped."""
 
 
 class Transforms(NamedTuple):
@@ -63,7 +67,7 @@ def _apply(matrix: np.ndarray, x: Array) -> Array:
 class Filter:
     """A kernel's value at each point, in groups of points that are independent of each other."""
 
-    groups: tuple[Array, ...]  # [products, inputs, outputs] each, or the last two swapped
+    groups: tuple[Matrices, ...]
     width: int = flax.struct.field(pytree_node=False)
     window: int = flax.struct.field(pytree_node=False)  # The inputs that are taken together.
     swapped: bool = flax.struct.field(pytree_node=False)
@@ -73,7 +77,10 @@ def transform_kernel(kernel: Array, window: int, groups: int = 1, swapped: bool 
     """Takes `[width, inputs, outputs]`."""
     width, kernel = len(kernel), kernel.swapaxes(1, 2) if swapped else kernel
     rows = np.array_split(transforms(width, window).kernel, groups)
-    return Filter(tuple(_apply(group, kernel) for group in rows), width, window, swapped)
+    matrices = [_apply(group, kernel) for group in rows]
+    # ONNX Runtime packs a plain matrix once, but a stack of them at every call.
+    as_kept: Callable[[Array], Matrices] = list if platform() == "onnx" else jnp.asarray
+    return Filter(tuple(map(as_kept, matrices)), width, window, swapped)
 
 
 def convolve(x: Array, kernel: Filter, dilation: int) -> Array:
@@ -101,10 +108,10 @@ def convolve(x: Array, kernel: Filter, dilation: int) -> Array:
     is_few = kernel.swapped and batch * tiles * dilation <= _FEW_TILES
     axes = f"pti,{'poi' if kernel.swapped else 'pio'}->{'pot' if is_few else 'pto'}"
 
-    def share(to_points: np.ndarray, matrices: Array, from_points: np.ndarray) -> Array:
+    def share(to_points: np.ndarray, matrices: Matrices, from_points: np.ndarray) -> Array:
         points = _apply(to_points, windows.reshape(window, -1, inputs))
-        if platform() == "onnx":  # Its runtime packs plain matrices once, and a batch every time.
-            products = jnp.stack([matmul(points[i], matrices[i]) for i in range(len(points))])
+        if isinstance(matrices, list):
+            products = jnp.stack([matmul(points[i], each) for i, each in enumerate(matrices)])
         else:
             products = jnp.einsum(axes, points, matrices, precision=lax.Precision.HIGHEST)
         return _apply(from_points, products)
