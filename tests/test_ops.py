@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 
 from jaxspeech.buckets import bucket_length
-from jaxspeech.ops.activations import gated_tanh
+from jaxspeech.ops.activations import gated_tanh, gelu
 from jaxspeech.ops.attention import attend
 from jaxspeech.ops.backend import lowering_for
 from jaxspeech.ops.convolution import (
@@ -78,6 +78,14 @@ def test_a_large_kept_kernel_on_few_tiles_and_on_many(time, dilation):
     x, weights = normal(2, time, 512), normal(3, 512, 520)
     actual = jax.jit(convolve, static_argnums=2)(x, prepare_kernel(weights, reused=True), dilation)
     assert_close(actual, plain_convolution(x, weights, dilation), 1e-5)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-6), ("bfloat16", 4e-3)])
+def test_gelu(dtype, tolerance):
+    x = jnp.linspace(-6, 6, 97, dtype=dtype)
+    expected = jax.nn.gelu(x.astype("float32"), approximate=False)
+    assert gelu(x).dtype == dtype
+    np.testing.assert_allclose(gelu(x).astype("float32"), expected, tolerance, 2e-6)
 
 
 def test_gated_tanh():

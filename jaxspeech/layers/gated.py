@@ -21,8 +21,8 @@ WORTH_KEEPING = "gated_stack"  # Names the values from which a gradient can chea
 class GatedStack(nn.Module):
     """A projection, gated layers, and a projection of the sum of their skip outputs.
 
-    Both projections are narrower outside than inside, so merging them into the layers next to them
-    saves a seventh of the products.
+    The projections are merged into the layers next to them, which at Glow-TTS's sizes saves a
+    seventh of the products.
     """
 
     layers: int

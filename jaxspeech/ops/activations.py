@@ -13,7 +13,8 @@ def mish(x: Array) -> Array:
 
 def gelu(x: Array) -> Array:
     """By erf, as in PyTorch. `jax.nn.gelu` takes erfc, which XLA computes in three passes."""
-    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
+    share = 0.5 + 0.5 * jax.lax.erf(x.astype(jnp.float32) * 0.5**0.5)  # It cancels below zero.
+    return (x * share).astype(x.dtype)
 
 
 def gated_tanh(signal: Array, gate: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The 1-D convolution and its transpose, in the form that is fastest on the back end at hand."""
+"""1-D convolutions, each in the form that is fastest on the back end at hand."""
 
 import functools
 import itertools

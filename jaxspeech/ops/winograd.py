@@ -74,7 +74,7 @@ class Filter:
 
 
 def transform_kernel(kernel: Array, window: int, groups: int = 1, swapped: bool = False) -> Filter:
-    """Takes `[width, inputs, outputs]`."""
+    """Takes `[width, inputs, outputs]`. `swapped` lets a large kernel run faster on few tiles."""
     width, kernel = len(kernel), kernel.swapaxes(1, 2) if swapped else kernel
     rows = np.array_split(transforms(width, window).kernel, groups)
     matrices = [_apply(group, kernel) for group in rows]
